@@ -1,0 +1,1 @@
+"""The site: settings, URLs, processes, accounts and the dashboard."""

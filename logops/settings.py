@@ -1,0 +1,121 @@
+"""Every setting comes from the environment, or from `.env` in the data folder."""
+
+from pathlib import Path
+from typing import Any
+
+import environ
+import tzlocal
+
+from logops.data_folder import open_data_folder, secret_key
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+
+LOGOPS_DATA_DIR = open_data_folder()
+env = environ.Env()
+env.read_env(LOGOPS_DATA_DIR / ".env", encoding="utf-8-sig")
+
+LOGOPS_ADMIN_PASSWORD = env.str("LOGOPS_ADMIN_PASSWORD", "")
+
+# Scheduling
+LOGOPS_TASK_MODULES = [name.strip() for name in env.list("LOGOPS_TASK_MODULES", default=[])]
+LOGOPS_WORKERS = env.int("LOGOPS_WORKERS", 4)
+
+# Logs
+LOGOPS_SEGMENT_URL = env.str("LOGOPS_SEGMENT_URL", str(LOGOPS_DATA_DIR / "segments"))
+LOGOPS_TABLE_RECORDS = env.int("LOGOPS_TABLE_RECORDS", 200_000)
+
+# Django
+DEBUG = False
+SECRET_KEY = env.str("LOGOPS_SECRET_KEY", "") or secret_key(LOGOPS_DATA_DIR)
+ALLOWED_HOSTS = env.list("LOGOPS_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+TIME_ZONE = env.str("LOGOPS_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"
+USE_I18N = False
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+ROOT_URLCONF = "logops.urls"
+
+INSTALLED_APPS = [
+    "logops",
+    "pipeline",
+    "scheduling",
+    # The URL configuration discovers the admin, so that commands do not pay for loading it.
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "django_filters",
+    "rest_framework",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel carries the templates inside the package, where APP_DIRS finds them.
+        "DIRS": [] if (PACKAGE_DIR / "templates").is_dir() else [PACKAGE_DIR.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+database: dict[str, Any]
+if database_url := env.str("LOGOPS_DATABASE_URL", ""):
+    database = env.db_url_config(database_url)
+else:
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": LOGOPS_DATA_DIR / "logops.sqlite3"}
+if database["ENGINE"] == "django.db.backends.sqlite3":
+    database["OPTIONS"] = {
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+    }
+DATABASES = {"default": database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
+
+CELERY_BROKER_URL = env.str("LOGOPS_BROKER_URL", "")
+
+if CELERY_BROKER_URL.startswith(("redis://", "rediss://")):
+    cache = {
+        "BACKEND": "django.core.cache.backends.redis.RedisCache",
+        "LOCATION": CELERY_BROKER_URL,
+    }
+else:
+    cache = {
+        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
+        "LOCATION": str(LOGOPS_DATA_DIR / "cache"),
+    }
+CACHES = {"default": cache}
+
+REST_FRAMEWORK = {
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+}

@@ -1,0 +1,1 @@
+"""Logs. Data flows one way: inputs -> parsing -> storage <- search."""

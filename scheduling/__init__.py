@@ -1,0 +1,1 @@
+"""Time and work: tasks, schedules and jobs."""

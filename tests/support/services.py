@@ -1,0 +1,109 @@
+"""Throwaway servers on loopback, from whatever is installed."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.waiting import free_port, is_listening, wait_until
+
+# Debian keeps these servers' own programs off the PATH.
+EXTRA_PATH = [*sorted(Path("/usr/lib/postgresql").glob("*/bin")), Path("/usr/lib/rabbitmq/bin")]
+
+
+def find_program(name):
+    """Return the program's path. Without it the test is skipped, or in CI fails."""
+    path = shutil.which(name, path=os.pathsep.join([*map(str, EXTRA_PATH), os.environ["PATH"]]))
+    if path is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"{name} is not installed")
+    return path
+
+
+class Server:
+    user = None
+    stop_signal = signal.SIGTERM
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp())
+        self.port = free_port()
+        self.prepare()
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def prepare(self):
+        pass
+
+    def is_ready(self):
+        return is_listening(self.port)
+
+    def start(self):
+        with (self.folder / "server.log").open("a") as log:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, user=self.user, stdout=log, stderr=log
+            )
+        wait_until(self.is_ready, timeout=90)
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait(60)
+
+
+class PostgreSQL(Server):
+    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    stop_signal = signal.SIGINT
+
+    def __init__(self, *, durable=False):
+        self.fsync = "on" if durable else "off"
+
+    def prepare(self):
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        options = ["--auth=trust", "--username=logops", "--encoding=UTF8", "--locale=C", "-N"]
+        subprocess.run(
+            [find_program("initdb"), *options, "data"],
+            cwd=self.folder,
+            user=self.user,
+            check=True,
+            capture_output=True,
+        )
+
+    def command(self):
+        address = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        return [find_program("postgres"), "-D", "data", *address, "-c", f"fsync={self.fsync}"]
+
+    def url(self, database):
+        return f"postgresql://logops@127.0.0.1:{self.port}/{database}"
+
+    def is_ready(self):
+        try:
+            psycopg.connect(self.url("postgres")).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def new_database(self):
+        name = f"logops_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(Server):
+    def command(self):
+        address = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        return [find_program("redis-server"), *address, "--save", ""]
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
