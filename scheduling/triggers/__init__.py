@@ -1,0 +1,1 @@
+"""Answers to "when next?". Nothing here imports Django."""
