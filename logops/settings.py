@@ -109,7 +109,12 @@ CACHES = {"default": cache}
 
 REST_FRAMEWORK = {
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "logops.api.access.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["logops.api.access.HasWhatViewNeeds"],
+    "DEFAULT_PAGINATION_CLASS": "logops.api.pagination.CursorPagination",
 }
 
 LOGGING = {
