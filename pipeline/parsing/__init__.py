@@ -1,0 +1,1 @@
+"""Text in, frame out. Models import `levels`, so nothing here may import Polars."""

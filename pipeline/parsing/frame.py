@@ -1,0 +1,104 @@
+"""The one shape of parsed records, in memory and in segments.
+
+A field lives in its own column if it has one and the value is of that column's type. Otherwise
+it is in `extra`, a flat JSON object. `message` is null where it would repeat `raw`.
+"""
+
+import json
+from typing import Any
+
+import polars as pl
+
+from pipeline.parsing.levels import LEVELS
+
+INTEGER_FIELDS = ("status", "bytes", "pid")
+TEXT_FIELDS = (
+    *("client", "user", "method", "path", "protocol", "referrer", "user_agent"),
+    *("host", "app", "logger", "thread"),
+)
+COMMON_FIELDS = (*INTEGER_FIELDS, *TEXT_FIELDS)
+
+SCHEMA = pl.Schema(
+    {
+        "time": pl.Datetime("us", "UTC"),
+        "level": pl.Enum(LEVELS),
+        "message": pl.String(),
+        "raw": pl.String(),
+        "format": pl.String(),
+        **dict.fromkeys(INTEGER_FIELDS, pl.Int64()),
+        **dict.fromkeys(TEXT_FIELDS, pl.String()),
+        "extra": pl.String(),
+    }
+)
+
+
+def message() -> pl.Expr:
+    return pl.coalesce("message", "raw")
+
+
+def field(name: str) -> pl.Expr:
+    """The field's value as text, or null if the record lacks it."""
+    key = json.dumps(name, ensure_ascii=False)
+    holders = pl.when(pl.col("extra").str.contains(key, literal=True)).then("extra")
+    value = holders.str.json_path_match(f"$[{key}]")
+    if name in COMMON_FIELDS:
+        value = pl.coalesce(pl.col(name).cast(pl.String), value)
+    return value.alias(name)
+
+
+def fields_json() -> pl.Expr:
+    """All of a record's fields as one flat JSON object."""
+    members = [member(name, pl.col(name)) for name in COMMON_FIELDS]
+    return json_object(*members, members_of(pl.col("extra"))).alias("fields")
+
+
+def from_flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Spread a `fields` column of JSON text over SCHEMA's columns. Other columns are kept."""
+    rows = [spread(json.loads(text or "{}")) for text in frame["fields"]]
+    columns = pl.from_dicts(rows, schema={name: SCHEMA[name] for name in (*COMMON_FIELDS, "extra")})
+    return (
+        frame.drop("fields")
+        .hstack(columns)
+        .cast({name: SCHEMA[name] for name in ("time", "level", "message", "raw", "format")})
+        .with_columns(message=pl.when(pl.col("message") != pl.col("raw")).then("message"))
+        .select(*SCHEMA, pl.exclude(*SCHEMA))
+    )
+
+
+def records_jsonl(frame: pl.DataFrame) -> str:
+    """Records as users see them, a JSON object a line, with `id` and `source` if present."""
+    time = pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.6f+00:00")
+    shown = {"time": time, "message": message()}
+    names = ("id", "time", "source", "level", "message", "raw", "format")
+    head = pl.struct(shown.get(name, pl.col(name)) for name in names if name in frame.columns)
+    opening = head.struct.json_encode().str.strip_suffix("}")
+    line = pl.concat_str(opening, pl.lit(',"fields":'), fields_json(), pl.lit("}\n"))
+    return str(frame.select(line.str.join("")).item())
+
+
+def has_column(name: str, value: Any) -> bool:
+    if name in INTEGER_FIELDS:
+        return type(value) is int and abs(value) < 10**18
+    return name in TEXT_FIELDS and type(value) is str
+
+
+def spread(fields: dict[str, Any]) -> dict[str, Any]:
+    """Sort flat fields into their columns and `extra`."""
+    row = {name: value for name, value in fields.items() if has_column(name, value)}
+    rest = {name: value for name, value in fields.items() if name not in row}
+    row["extra"] = json.dumps(rest, ensure_ascii=False, separators=(",", ":")) if rest else None
+    return row
+
+
+def member(name: str, value: pl.Expr) -> pl.Expr:
+    """`"name":value` as JSON text, or null if the value is null."""
+    encoded = pl.struct(value.alias(name)).struct.json_encode()
+    return pl.when(value.is_not_null()).then(members_of(encoded))
+
+
+def members_of(json_text: pl.Expr) -> pl.Expr:
+    return json_text.str.strip_prefix("{").str.strip_suffix("}")
+
+
+def json_object(*members: pl.Expr) -> pl.Expr:
+    return "{" + pl.concat_str(members, separator=",", ignore_nulls=True) + "}"
