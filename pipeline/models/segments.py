@@ -1,0 +1,55 @@
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+
+class SegmentQuerySet(models.QuerySet["Segment"]):
+    def live(self) -> Self:
+        return self.filter(state=Segment.State.LIVE)
+
+    def discard(self) -> int:
+        return self.update(state=Segment.State.DISCARDED, changed_at=timezone.now())
+
+
+class Segment(models.Model):
+    """The catalogue's entry for one immutable file of records.
+
+    DRAFT -> LIVE -> DISCARDED, or DRAFT -> DISCARDED if the writer fails. The row exists before
+    its file does, so clean-up never has to delete a file that this database does not know.
+    """
+
+    class State(models.TextChoices):
+        DRAFT = "DRAFT"
+        LIVE = "LIVE"
+        DISCARDED = "DISCARDED"
+
+    name = models.CharField(max_length=100, unique=True)
+    state = models.CharField(max_length=9, choices=State, default=State.DRAFT)
+    changed_at = models.DateTimeField(default=timezone.now)
+    format_version = models.PositiveSmallIntegerField()
+
+    records = models.BigIntegerField()
+    contents = models.JSONField(help_text="The number of records for each source and level.")
+    min_time = models.DateTimeField("oldest record")
+    max_time = models.DateTimeField("newest record")
+    arrived_by = models.DateTimeField(help_text="No record in it arrived later than this.")
+    min_id = models.BigIntegerField()
+    max_id = models.BigIntegerField()
+    id_offset = models.BigIntegerField(
+        default=0, help_text="Add this to the file's id column to get the record's id."
+    )
+
+    memory_bytes = models.BigIntegerField(help_text="The size of its records once they are read.")
+    file_bytes = models.BigIntegerField(default=0)
+    checksum = models.BigIntegerField(default=0, help_text="The file's CRC-32.")
+    modified_ns = models.BigIntegerField(default=0, help_text="The file's time when written.")
+
+    objects = SegmentQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = ("view",)
+        indexes = [models.Index(fields=["state", "max_time"], name="segments_by_time")]
+
+    def __str__(self) -> str:
+        return self.name

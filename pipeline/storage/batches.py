@@ -1,0 +1,77 @@
+"""The one way in: a batch and its position commit together."""
+
+from collections.abc import Callable
+
+import polars as pl
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from pipeline.models import RecordCounter, SourceTotal
+from pipeline.storage import sealing, table
+from pipeline.storage.segments import publishing
+from pipeline.storage.table import MAX_TABLE_BATCH
+
+__all__ = ["MAX_TABLE_BATCH", "store"]
+
+
+def store(
+    source: str,
+    frame: pl.DataFrame,
+    *,
+    advance: Callable[[], None] | None = None,
+    backlog: bool = False,
+) -> None:
+    """Store a batch of parsed records durably, or none of it.
+
+    `advance` runs first in the batch's transaction; if it raises, nothing is stored. A backlog
+    goes straight to a segment and may be of any size. Other batches go to the table.
+    """
+    records = frame.with_columns(id=pl.int_range(1, pl.len() + 1), source=pl.lit(source))
+    advance = advance or (lambda: None)
+    if records.is_empty():
+        with transaction.atomic():
+            advance()
+    elif backlog:
+        store_as_segment(source, records, advance)
+    elif records.height <= MAX_TABLE_BATCH:
+        store_as_rows(source, records, advance)
+    else:
+        raise ValueError(f"A batch holds at most {MAX_TABLE_BATCH} records, not {records.height}.")
+
+
+def store_as_segment(source: str, records: pl.DataFrame, advance: Callable[[], None]) -> None:
+    with publishing(records, arrived_by=timezone.now()) as segment:
+        advance()
+        # Ids are taken at commit, when the file is already written, so it counts from one.
+        segment.id_offset = take_ids(RecordCounter.lock(), source, records.height)
+        segment.min_id += segment.id_offset
+        segment.max_id += segment.id_offset
+
+
+def store_as_rows(source: str, records: pl.DataFrame, advance: Callable[[], None]) -> None:
+    rows = table.as_rows(records)
+    with transaction.atomic():
+        advance()
+        counter = RecordCounter.lock()
+        counter.waiting_records += records.height
+        counter.waiting_bytes += sealing.text_bytes(records)
+        table.insert(rows.with_columns(pl.col("id") + take_ids(counter, source, records.height)))
+        if sealing.is_due(counter):
+            # The batch is stored even if sealing fails; the next batch or rotation tries again.
+            transaction.on_commit(seal_and_trim, robust=True)
+
+
+def take_ids(counter: RecordCounter, source: str, count: int) -> int:
+    """Count the records in, saving the locked counter. Return the id before their first."""
+    counter.last_id += count
+    counter.save()
+    if not SourceTotal.objects.filter(source=source).update(records=F("records") + count):
+        SourceTotal.objects.create(source=source, records=count)
+    return counter.last_id - count
+
+
+def seal_and_trim() -> None:
+    counter = RecordCounter.read()
+    if sealing.is_due(counter) and sealing.seal(counter):
+        sum(table.trim())

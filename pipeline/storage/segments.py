@@ -1,0 +1,77 @@
+"""A segment's life: drafted, published, and in the end deleted."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+import polars as pl
+from django.db import transaction
+from django.utils import timezone
+
+from pipeline.models import Segment
+from pipeline.storage import files
+
+GRACE = timedelta(minutes=10)  # Far longer than a search may use one snapshot of the catalogue.
+
+
+class Superseded(Exception):
+    """Another process has done this work first."""
+
+
+@contextmanager
+def publishing(records: pl.DataFrame, *, arrived_by: datetime) -> Iterator[Segment]:
+    """Write a segment, then run the block in the transaction that makes it live."""
+    segment = describe(records, arrived_by)
+    segment.save()
+    draft = Segment.objects.filter(pk=segment.pk, state=Segment.State.DRAFT)
+    try:
+        files.write(segment, in_time_order(records.select(*files.SCHEMA)))
+        with transaction.atomic():
+            yield segment
+            if not draft.update(state=Segment.State.LIVE):
+                raise files.SegmentError(segment, "took too long to write, and was discarded")
+            segment.state, segment.changed_at = Segment.State.LIVE, timezone.now()
+            segment.save()
+    except Exception:
+        # Ask the database: a commit can succeed although its answer was lost.
+        draft.discard()
+        if not Segment.objects.live().filter(pk=segment.pk).exists():
+            delete(segment)
+        raise
+
+
+def describe(records: pl.DataFrame, arrived_by: datetime) -> Segment:
+    contents: dict[str, dict[str, int]] = {}
+    for source, level, count in records.group_by("source", "level").len().iter_rows():
+        contents.setdefault(source, {})[level] = count
+    bounds = records.select(
+        min_time=pl.min("time"), max_time=pl.max("time"), min_id=pl.min("id"), max_id=pl.max("id")
+    )
+    return Segment(
+        name=f"{arrived_by:%Y%m%dT%H%M%S}-{secrets.token_hex(8)}.parquet",
+        format_version=files.FORMAT_VERSION,
+        records=records.height,
+        contents=contents,
+        arrived_by=arrived_by,
+        memory_bytes=int(records.estimated_size()),
+        **bounds.row(0, named=True),
+    )
+
+
+def in_time_order(records: pl.DataFrame) -> pl.DataFrame:
+    """Sorted, each row group covers a short time, and a search can skip most of them."""
+    return records if records["time"].is_sorted() else records.sort("time", "id")
+
+
+def delete(segment: Segment) -> None:
+    files.delete(segment)
+    Segment.objects.filter(pk=segment.pk).delete()
+
+
+def past_their_grace(now: datetime) -> list[Segment]:
+    """The replaced segments and abandoned drafts that nothing can be reading any more."""
+    stale = Segment.objects.filter(changed_at__lt=now - GRACE)
+    # Discarded first, so that a writer that was only frozen can no longer publish its draft.
+    stale.filter(state=Segment.State.DRAFT).update(state=Segment.State.DISCARDED)
+    return list(stale.filter(state=Segment.State.DISCARDED))
