@@ -1,19 +1,109 @@
 """The `logops` command, which is `manage.py` under another name."""
 
+import gc
 import os
+import signal
 import sys
+from typing import NoReturn
 
-import django
-from django.core.management import execute_from_command_line
+from logops import __version__
 
-WITHOUT_DATABASE = {"check", "cron", "help", "makemigrations", "migrate", "parse", "up"}
+HELP = """\
+logops runs a team's scheduled work and keeps its logs.
+
+Usage: logops COMMAND [OPTIONS]
+
+Running
+  up          Start everything: the site, the scheduler, workers and the collector
+  web         Serve the site and the API only
+  beat        Turn due schedules into jobs only
+  worker      Run jobs only
+  collect     Follow log sources only
+
+Logs
+  ingest      Store the records of log files
+  parse       Show how log files are read, and store nothing
+  search      Find, count or follow records
+  generate    Make sample log records
+  rotate      Seal and compact stored records, and apply retention
+
+Scheduled work
+  cron        Explain a cron expression and list its next times
+  schedules   Work with schedules
+  jobs        Submit and inspect jobs
+
+Accounts
+  token       Create, list or revoke API tokens
+
+`logops COMMAND --help` explains one command. Django's own, such as migrate, createsuperuser
+and changepassword, work too: `logops help --commands` names them all.
+"""
+
+WITHOUT_DATABASE = {"check", "cron", "makemigrations", "migrate", "parse", "showmigrations", "up"}
 
 
 def main() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "logops.settings")
-    django.setup()
-    if len(sys.argv) > 1 and sys.argv[1] not in WITHOUT_DATABASE:
-        from logops.database import prepare_database
+    arguments = sys.argv[1:]
+    try:
+        run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        fail("Interrupted.", 128 + signal.SIGINT)
+    except BrokenPipeError:
+        # Or Python would fail once more, when it flushes on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        fail("Stopped, as the output was closed.", 128 + signal.SIGPIPE)
+    except Exception as error:
+        if "--traceback" in arguments:
+            raise
+        fail(explain(error), 1)
 
+
+def run(arguments: list[str]) -> None:
+    # These two answer without Django, so they are quick and work whatever the settings are.
+    if arguments in ([], ["help"], ["--help"], ["-h"]):
+        print(HELP, end="")
+    elif arguments in (["version"], ["--version"]):
+        print("logops", __version__)
+    else:
+        load_django()
+        run_command(arguments)
+
+
+def load_django() -> None:
+    # Not a default: a value left over from another project would aim us at its database.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "logops.settings"
+    gc.disable()  # Imports make many objects and next to no garbage.
+    import django
+
+    django.setup()
+    gc.freeze()
+    gc.enable()
+
+
+def run_command(arguments: list[str]) -> None:
+    from django.core.management import execute_from_command_line, get_commands
+
+    from logops.database import prepare_database
+
+    if arguments[0] in get_commands().keys() - WITHOUT_DATABASE and "--help" not in arguments:
         prepare_database()
-    execute_from_command_line(sys.argv)
+    execute_from_command_line(["logops", *arguments])
+
+
+def explain(error: Exception) -> str:
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import CommandError
+    from django.db import OperationalError
+
+    cause = str(error).strip().partition("\n")[0]
+    if isinstance(error, ImproperlyConfigured | CommandError | OSError):
+        return cause
+    if isinstance(error, OperationalError):
+        return f"Cannot use the database: {cause}"
+    return f"{type(error).__name__}: {cause} (--traceback shows where)"
+
+
+def fail(message: str, status: int) -> NoReturn:
+    print(f"logops: {message}", file=sys.stderr)
+    sys.exit(status)

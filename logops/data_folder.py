@@ -1,11 +1,14 @@
 """The folder that holds the embedded database, the segments and the secrets."""
 
+import errno
 import fcntl
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
@@ -16,6 +19,11 @@ def open_data_folder() -> Path:
     folder = Path(named).expanduser().resolve()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if status.st_uid == os.geteuid() and stat.S_IMODE(status.st_mode) & 0o077:
+            if status.st_mode & stat.S_ISVTX:
+                raise PermissionError(errno.EPERM, "it is shared by all users")
+            folder.chmod(0o700)
     except OSError as error:
         raise ImproperlyConfigured(
             f"Cannot use {folder} as the data folder: {error.strerror}. Set LOGOPS_DATA_DIR."
@@ -23,8 +31,12 @@ def open_data_folder() -> Path:
     return folder
 
 
+def open_private(path: Path) -> TextIO:
+    return open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
 def write_private(path: Path, text: str) -> None:
-    with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open_private(path) as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
@@ -33,7 +45,7 @@ def write_private(path: Path, text: str) -> None:
 @contextmanager
 def setup_lock(folder: Path) -> Iterator[None]:
     """Let one process at a time set the folder up."""
-    with (folder / "setup.lock").open("w") as lock:
+    with open_private(folder / "setup.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

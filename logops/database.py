@@ -19,6 +19,13 @@ def prepare_database() -> None:
         raise CommandError("The database is not up to date. Run `logops migrate` first.")
 
 
+def migrate() -> None:
+    if connection.vendor == "sqlite":
+        migrate_embedded()
+    elif has_pending_migrations():
+        call_command("migrate", verbosity=0)
+
+
 def has_pending_migrations() -> bool:
     from django.db.migrations.executor import MigrationExecutor
 

@@ -5,7 +5,9 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils import timezone
 
 LAST_USE_PRECISION = timedelta(minutes=1)  # A write per request would queue on SQLite's one writer.
 
@@ -37,6 +39,10 @@ class Token(models.Model):
 
     def __str__(self) -> str:
         return self.name or f"{self.prefix}…"
+
+    def clean(self) -> None:
+        if self.expires_at and self.expires_at <= timezone.now():
+            raise ValidationError({"expires_at": "The expiry must be in the future."})
 
     def issue(self) -> str:
         """Save the token and return its secret, which cannot be had again."""

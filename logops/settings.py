@@ -3,35 +3,47 @@
 from pathlib import Path
 from typing import Any
 
-import environ
-import tzlocal
+from dotenv import load_dotenv
 
 from logops.data_folder import open_data_folder, secret_key
+from logops.environment import Environment
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 LOGOPS_DATA_DIR = open_data_folder()
-env = environ.Env()
-env.read_env(LOGOPS_DATA_DIR / ".env", encoding="utf-8-sig")
+load_dotenv(LOGOPS_DATA_DIR / ".env", encoding="utf-8-sig", interpolate=False)
+env = Environment()
 
 LOGOPS_ADMIN_PASSWORD = env.str("LOGOPS_ADMIN_PASSWORD", "")
+LOGOPS_SHUTDOWN_SECONDS = env.at_least(0, "LOGOPS_SHUTDOWN_SECONDS", 30)
+LOGOPS_WEB_PROCESSES = env.at_least(1, "LOGOPS_WEB_PROCESSES", 2)
 
 # Scheduling
-LOGOPS_TASK_MODULES = [name.strip() for name in env.list("LOGOPS_TASK_MODULES", default=[])]
-LOGOPS_WORKERS = env.int("LOGOPS_WORKERS", 4)
+LOGOPS_TASK_MODULES = env.list("LOGOPS_TASK_MODULES", default=[])
+LOGOPS_WORKERS = env.at_least(1, "LOGOPS_WORKERS", 4)
 
 # Logs
 LOGOPS_SEGMENT_URL = env.str("LOGOPS_SEGMENT_URL", str(LOGOPS_DATA_DIR / "segments"))
-LOGOPS_TABLE_RECORDS = env.int("LOGOPS_TABLE_RECORDS", 200_000)
+LOGOPS_TABLE_RECORDS = env.at_least(0, "LOGOPS_TABLE_RECORDS", 200_000)
 
 # Django
 DEBUG = False
 SECRET_KEY = env.str("LOGOPS_SECRET_KEY", "") or secret_key(LOGOPS_DATA_DIR)
 ALLOWED_HOSTS = env.list("LOGOPS_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
-TIME_ZONE = env.str("LOGOPS_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"
+TIME_ZONE = env.time_zone("LOGOPS_TIME_ZONE")
 USE_I18N = False
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "logops.urls"
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "/"
+# Browsers share cookies between ports, so Django's own names would clash with other local sites.
+SESSION_COOKIE_NAME = "logops_session"
+CSRF_COOKIE_NAME = "logops_csrf"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ["UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword"]
+]
 
 INSTALLED_APPS = [
     "logops",
@@ -51,6 +63,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "logops.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -81,7 +94,7 @@ STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
 database: dict[str, Any]
-if database_url := env.str("LOGOPS_DATABASE_URL", ""):
+if database_url := env.url_of(["postgresql", "postgres", "sqlite"], "LOGOPS_DATABASE_URL"):
     database = env.db_url_config(database_url)
 else:
     database = {"ENGINE": "django.db.backends.sqlite3", "NAME": LOGOPS_DATA_DIR / "logops.sqlite3"}
@@ -91,9 +104,11 @@ if database["ENGINE"] == "django.db.backends.sqlite3":
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
     }
+else:
+    database["OPTIONS"] = {"connect_timeout": 5} | database.get("OPTIONS", {})
 DATABASES = {"default": database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 
-CELERY_BROKER_URL = env.str("LOGOPS_BROKER_URL", "")
+CELERY_BROKER_URL = env.url_of(["redis", "rediss", "amqp", "amqps"], "LOGOPS_BROKER_URL")
 
 if CELERY_BROKER_URL.startswith(("redis://", "rediss://")):
     cache = {
@@ -122,5 +137,6 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "loggers": {"django.request": {"level": "ERROR"}},  # A 4xx is for the client to read.
     "root": {"handlers": ["stderr"], "level": "WARNING"},
 }

@@ -1,0 +1,39 @@
+# `make run` needs only Python and make. `make run ARGS="--port 9000"` passes options to it.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check
+PYTEST = $(BIN)/pytest --numprocesses 2 $(ARGS)
+SCRATCH = LOGOPS_DATA_DIR=$(VENV)/scratch LOGOPS_DATABASE_URL=
+
+.PHONY: run test lint
+
+run: $(VENV)/has-logops
+	@exec $(BIN)/logops up $(ARGS)
+
+test: $(VENV)/has-test
+	$(PYTEST)
+	@if $(BIN)/python -m tests.support.services initdb; \
+	then set -x; TEST_DATABASE=postgresql $(PYTEST); \
+	else echo "The tests were not repeated on PostgreSQL, as its server is not installed."; fi
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(SCRATCH) $(BIN)/mypy
+	$(BIN)/lint-imports
+	$(SCRATCH) $(BIN)/logops makemigrations --check --dry-run
+
+$(VENV)/has-logops: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	echo "logops needs Python 3.11 or newer, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)"; \
+	echo "Name another one, as in: make run PYTHON=python3.12"; exit 1; } >&2
+	@echo "Installing logops into $(VENV) ..."
+	@$(PYTHON) -m venv $(VENV)
+	@$(PIP) install --editable .
+	@touch $@
+
+$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-logops
+	$(PIP) install "pip>=25.1"
+	$(PIP) install --group $*
+	@touch $@

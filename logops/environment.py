@@ -1,0 +1,47 @@
+"""Reads settings from the environment, and names the one that is wrong."""
+
+import os
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import environ
+import tzlocal
+from django.core.exceptions import ImproperlyConfigured
+
+
+class Environment(environ.Env):
+    def get_value(
+        self, var: str, cast: Any = None, default: Any = None, parse_default: bool = False
+    ) -> Any:
+        # Unlike django-environ's own: empty means unset, and a leading "$" is only text.
+        text = os.environ.get(var, "")
+        if not text:
+            return default
+        try:
+            value = self.parse_value(text, cast)
+        except ValueError:
+            kind = "a whole number" if cast is int else "a number"
+            raise ImproperlyConfigured(f"{var} must be {kind}, not {text!r}.") from None
+        return [item.strip() for item in value] if cast is list else value
+
+    def at_least(self, minimum: int, name: str, default: int) -> int:
+        if (value := self.int(name, default)) < minimum:
+            raise ImproperlyConfigured(f"{name} must be {minimum} or more, not {value}.")
+        return value
+
+    def url_of(self, schemes: list[str], name: str) -> str:
+        """Return the URL, or "" if it is unset. The error leaves it out: it may hold a password."""
+        url = self.str(name, "")
+        prefixes = tuple(f"{scheme}://" for scheme in schemes)
+        if url and not url.startswith(prefixes):
+            raise ImproperlyConfigured(f"{name} must start with one of: {', '.join(prefixes)}")
+        return url
+
+    def time_zone(self, name: str) -> str:
+        try:
+            return ZoneInfo(self.str(name, "") or tzlocal.get_localzone_name() or "UTC").key
+        except (LookupError, ValueError, OSError):
+            problem = f"{name}={value}" if (value := self.str(name, "")) else "This machine's zone"
+            raise ImproperlyConfigured(
+                f"{problem} is not a known time zone. Set {name} to one like Europe/Berlin or UTC."
+            ) from None

@@ -1,0 +1,58 @@
+"""Whether this process, and what it depends on, can do its work."""
+
+import logging
+from collections.abc import Callable
+
+from django.db import connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+BROKER_TIMEOUT_SECONDS = 3
+
+logger = logging.getLogger(__name__)
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def reach_database() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
+
+
+def reach_broker() -> None:
+    from logops.celery import app
+
+    timeouts = dict.fromkeys(["socket_timeout", "socket_connect_timeout"], BROKER_TIMEOUT_SECONDS)
+    with app.connection_for_write(
+        connect_timeout=BROKER_TIMEOUT_SECONDS, transport_options=timeouts
+    ) as broker:
+        broker.ensure_connection(max_retries=0).channel().close()
+
+
+def check_dependencies() -> dict[str, str]:
+    """Give each one's state. The cause of a failure is only logged, as probes are public."""
+    states = {}
+    for name, reach in {"database": reach_database, "broker": reach_broker}.items():
+        try:
+            reach()
+        except Exception as error:
+            logger.warning("Cannot reach the %s: %s", name, error)
+            states[name] = "unreachable"
+        else:
+            states[name] = "ok"
+    return states
+
+
+def answer_probes(get_response: View) -> View:
+    """Middleware rather than views, as a prober calls by an address that no allowed host names."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.path == "/health/live":
+            return JsonResponse({"status": "ok"})
+        if request.path == "/health/ready":
+            states = check_dependencies()
+            if set(states.values()) == {"ok"}:
+                return JsonResponse({"status": "ok", **states})
+            return JsonResponse({"status": "unavailable", **states}, status=503)
+        return get_response(request)
+
+    return middleware

@@ -1,0 +1,70 @@
+from argparse import ArgumentParser
+from datetime import datetime
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError
+from django.utils import timezone
+
+from logops.accounts import FIRST_ADMIN, create_first_admin
+from logops.models import Scope, Token, digest_of
+from scheduling.triggers.durations import parse_duration
+
+
+class Command(BaseCommand):
+    help = "Create, list or revoke API tokens."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(required=True, metavar="ACTION")
+        create = actions.add_parser("create", help="Print a new token. It is never shown again.")
+        create.add_argument("user", help="The user whose permissions the token has.")
+        create.add_argument("--scope", choices=Scope.values, default=Scope.FULL.value)
+        create.add_argument("--name", default="", help="What the token is for.")
+        create.add_argument("--expires", metavar="DURATION", help="Such as 12h or 90d.")
+        create.set_defaults(action=self.create)
+        actions.add_parser("list", help="List the tokens.").set_defaults(action=self.show)
+        revoke = actions.add_parser("revoke", help="End a token at once.")
+        revoke.add_argument("token", help="Its id in the list, or the token itself.")
+        revoke.set_defaults(action=self.revoke)
+
+    def handle(self, *, action: Any, **options: Any) -> None:
+        action(**options)
+
+    def create(self, *, user: str, scope: str, name: str, expires: str | None, **_: Any) -> None:
+        if user == FIRST_ADMIN:
+            create_first_admin()
+        owner = User.objects.filter(username=user, is_active=True).first()
+        if owner is None:
+            raise CommandError(f"There is no active user named {user!r}.")
+        token = Token(user=owner, scope=scope, name=name)
+        try:
+            if expires is not None:
+                token.expires_at = timezone.now() + parse_duration(expires)
+        except (ValueError, OverflowError) as error:
+            raise CommandError(f"--expires: {error}") from error
+        try:
+            token.full_clean(exclude=["prefix", "digest", "last_used_at"])
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from error
+        self.stdout.write(token.issue())
+
+    def show(self, **_: Any) -> None:
+        rows = [["ID", "STARTS WITH", "USER", "SCOPE", "EXPIRES", "LAST USED", "NAME"]]
+        for token in Token.objects.select_related("user").order_by("pk"):
+            owner, times = token.user.username, map(when, [token.expires_at, token.last_used_at])
+            rows.append([str(token.pk), token.prefix, owner, token.scope, *times, token.name])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            self.stdout.write("  ".join(map(str.ljust, row, widths)).rstrip())
+
+    def revoke(self, *, token: str, **_: Any) -> None:
+        match = {"pk": token} if token.isdecimal() else {"digest": digest_of(token)}
+        deleted, _ = Token.objects.filter(**match).delete()
+        if not deleted:
+            raise CommandError("There is no such token. `logops token list` shows their ids.")
+
+
+def when(moment: datetime | None) -> str:
+    return timezone.localtime(moment).isoformat(timespec="seconds") if moment else "never"

@@ -1,0 +1,65 @@
+import fcntl
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+
+from logops.accounts import create_first_admin
+from logops.data_folder import open_private
+from logops.database import migrate
+from logops.health import reach_broker
+from logops.processes import roles
+from logops.processes.supervisor import Supervisor
+from logops.processes.web import WebServer
+
+
+class Command(BaseCommand):
+    help = "Start everything: the site, the scheduler, workers and the collector."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        roles.add_address_options(parser)
+        parser.add_argument(
+            "--watch",
+            action="append",
+            default=[],
+            metavar="GLOB",
+            help="Follow these log files, now and on later starts. May be repeated.",
+        )
+
+    def handle(self, *, host: str, port: int, watch: list[str], **options: Any) -> None:
+        with only_one_up():
+            web = WebServer(host, port)
+            migrate()
+            try:
+                reach_broker()
+            except Exception as error:
+                raise CommandError(f"Cannot reach the broker: {error}") from error
+            add_sources(watch)
+            self.stderr.write(f"Data folder: {settings.LOGOPS_DATA_DIR}", style_func=str)
+            create_first_admin()
+            everything = {"web": web.run, "beat": roles.beat, "collector": roles.collector}
+            Supervisor({**everything, **roles.workers([])}).run(web.announce_if_ready)
+
+
+@contextmanager
+def only_one_up() -> Iterator[None]:
+    with open_private(settings.LOGOPS_DATA_DIR / "up.lock") as lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike flock, no fork inherits it.
+        except (BlockingIOError, PermissionError):
+            raise CommandError(
+                f"`logops up` is already running on {settings.LOGOPS_DATA_DIR}. "
+                "Stop it first, or set LOGOPS_DATA_DIR to another folder."
+            ) from None
+        yield
+
+
+def add_sources(patterns: list[str]) -> None:
+    from pipeline.inputs.sources import watch
+
+    for pattern in patterns:
+        watch(pattern)

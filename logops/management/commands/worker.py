@@ -1,0 +1,24 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from logops.processes import roles
+from logops.processes.supervisor import Supervisor
+
+
+class Command(BaseCommand):
+    help = "Run jobs."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--queue",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="Read this queue instead of the default one and logops' own. May be repeated.",
+        )
+
+    def handle(self, *, queue: list[str], **options: Any) -> None:
+        Supervisor(roles.workers(queue)).run()
