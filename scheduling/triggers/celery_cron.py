@@ -17,7 +17,7 @@ from scheduling.triggers.cron_fields import (
     UNIX,
     Field,
     read_field,
-    runs_of,
+    spell,
 )
 
 NARROWEST_COLUMN = 64
@@ -28,8 +28,10 @@ Reader = Callable[[str], tuple[int, ...]]
 def from_celery(
     minute: str, hour: str, day_of_month: str, month_of_year: str, day_of_week: str
 ) -> str:
-    """An expression with the row's meaning, which needs no dialect. Raise CronError if Celery
-    cannot read the row."""
+    """An expression that has the row's meaning and needs no dialect.
+
+    Raise CronError if Celery cannot read the row.
+    """
     dates = _celery_values("day_of_month", day_of_month)
     weekdays = _celery_values("day_of_week", day_of_week)
     texts = [
@@ -38,11 +40,13 @@ def from_celery(
         "*" if len(dates) == 31 else _for_cron(day_of_month, dates, DAY),
         _for_cron(month_of_year, _celery_values("month_of_year", month_of_year), MONTH),
     ]
-    weekday = "*" if len(weekdays) == 7 else _spell(day_of_week, weekdays, _weekday_reader(UNIX))
+    weekday = (
+        "*" if len(weekdays) == 7 else _keep_or_spell(day_of_week, weekdays, _weekday_reader(UNIX))
+    )
     if "*" in (texts[2][0], weekday[0]):
         return " ".join([*texts, weekday])
     # Unix would take either day field. Spring needs both, and Quartz refuses this form.
-    return " ".join(["0", *texts, _spell(day_of_week, weekdays, _weekday_reader(SPRING))])
+    return " ".join(["0", *texts, _keep_or_spell(day_of_week, weekdays, _weekday_reader(SPRING))])
 
 
 def to_celery(cron: Cron) -> dict[str, str] | None:
@@ -58,7 +62,7 @@ def to_celery(cron: Cron) -> dict[str, str] | None:
         "day_of_week": ("*" if days.any_weekday else written.weekday, days.weekdays),
     }
     row = {
-        name: _spell(text, values, partial(_celery_values, name))
+        name: _keep_or_spell(text, values, partial(_celery_values, name))
         for name, (text, values) in fields.items()
     }
     with suppress(CronError):  # Such as the 30th of February or Mondays, which Celery would AND.
@@ -75,17 +79,17 @@ def _celery_values(name: str, text: str) -> tuple[int, ...]:
 
 
 def _for_cron(text: str, values: tuple[int, ...], field: Field) -> str:
-    return _spell(text, values, lambda text: read_field(text.upper(), field, UNIX))
+    return _keep_or_spell(text, values, lambda text: read_field(text.upper(), field, UNIX))
 
 
 def _weekday_reader(dialect: str) -> Reader:
     return lambda text: read_days("*", text.upper(), dialect).weekdays
 
 
-def _spell(text: str, values: tuple[int, ...], read: Reader) -> str:
+def _keep_or_spell(text: str, values: tuple[int, ...], read: Reader) -> str:
     """Keep the author's text if the other side reads the same values in it; else list them."""
     text = "".join(str(text).split())
     with suppress(CronError):
         if 0 < len(text) <= NARROWEST_COLUMN and read(text) == values:
             return text
-    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs_of(values))
+    return spell(values)

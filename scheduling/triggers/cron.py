@@ -3,12 +3,12 @@
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from scheduling.triggers.clock_changes import change_around
+from scheduling.triggers.clock_changes import ONE_SECOND, change_around
 from scheduling.triggers.cron_days import Days, days_in_month, read_days
 from scheduling.triggers.cron_fields import (
     DIALECTS,
@@ -28,7 +28,6 @@ from scheduling.triggers.description import describe
 __all__ = ["DIALECTS", "Cron", "CronError", "parse_cron"]
 
 MAX_LENGTH = 1000
-ONE_SECOND = timedelta(seconds=1)
 CALENDAR_CYCLE = range(2000, 2028)  # In 28 years, every date falls on every day of the week.
 MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -99,14 +98,11 @@ class Cron:
     def next_on_wall(self, after: datetime) -> datetime | None:
         """The first matching wall time after this one, as if the clocks never changed."""
         today = (after.year, after.month, after.day)
-        date = self._first_date_from(*today)
-        if date == today:
-            if time := self._next_time(after.hour, after.minute, after.second):
-                return datetime(*today, *time, tzinfo=after.tzinfo)
-            date = self._first_date_from(after.year, after.month, after.day + 1)
-        if date is None:
-            return None
-        return datetime(*date, self.hours[0], self.minutes[0], self.seconds[0], tzinfo=after.tzinfo)
+        time = self._next_time(after.hour, after.minute, after.second)
+        date = self._first_date_from(after.year, after.month, after.day + (0 if time else 1))
+        if not time or date != today:
+            time = (self.hours[0], self.minutes[0], self.seconds[0])
+        return datetime(*date, *time, tzinfo=after.tzinfo) if date else None
 
     def _next_time(self, hour: int, minute: int, second: int) -> tuple[int, int, int] | None:
         hours, minutes, seconds = self.hours, self.minutes, self.seconds
@@ -120,7 +116,8 @@ class Cron:
         return None
 
     def _first_date_from(self, year: int, month: int, day: int) -> tuple[int, int, int] | None:
-        for y in self.years[bisect_left(self.years, year) :]:
+        for index in range(bisect_left(self.years, year), len(self.years)):
+            y = self.years[index]
             for m in self.months[bisect_left(self.months, month) if y == year else 0 :]:
                 days = days_in_month(self.days, y, m)
                 earliest = day if (y, m) == (year, month) else 1

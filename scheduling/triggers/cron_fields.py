@@ -1,6 +1,7 @@
 """One cron field: its lists, ranges, steps and names, as each dialect reads them."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -82,19 +83,26 @@ def _read_term(term: str, field: Field, dialect: str) -> list[int]:
     if not match["last"]:
         return [*range(first, field.high + 1, step)] if match["step"] else [first]
     last = field.number(match["last"])
-    if dialect == SPRING and field == WEEKDAY[SPRING] and first == 7:
-        first = 0
+    if field == WEEKDAY[SPRING] and first == 7:
+        first = 0  # So SUN-THU runs forwards.
     if first <= last:
         return [*range(first, last + 1, step)]
     if field == YEAR:
         raise field.error(term, f"runs backwards: write {last}-{first}")
+    # Where Sunday is both 0 and 7, it must count once.
+    low = 1 if field.name == "day of week" else field.low
+    wrapped = [*range(first, field.high + 1), *range(low, last + 1)][::step]
     if dialect != QUARTZ:
-        mend = f"{first}-{field.high},{min(field.low, last)}-{last}"
-        raise field.error(term, f"runs backwards: to wrap around, write {mend}")
-    return [*range(first, field.high + 1), *range(field.low, last + 1)][::step]
+        raise field.error(term, f"runs backwards: to wrap around, write {spell(sorted(wrapped))}")
+    return wrapped
 
 
-def runs_of(values: tuple[int, ...], shortest: int = 3) -> list[tuple[int, int]]:
+def spell(values: Sequence[int]) -> str:
+    """Ordered values as a field that lists them."""
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in runs_of(values))
+
+
+def runs_of(values: Sequence[int], shortest: int = 3) -> list[tuple[int, int]]:
     """Ordered values as (first, last) pairs. Values in a run below `shortest` stand alone."""
     pairs: list[tuple[int, int]] = []
     for _, group in groupby(enumerate(values), key=lambda item: item[1] - item[0]):

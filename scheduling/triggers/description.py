@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
-from scheduling.triggers.cron_days import LAST, Days
+from scheduling.triggers.cron_days import LAST, SATURDAY, Days
 from scheduling.triggers.cron_fields import MONTH_NAMES, WEEKDAY_NAMES, YEAR, runs_of
 
 if TYPE_CHECKING:
@@ -19,9 +19,7 @@ def describe(cron: "Cron") -> str:
     times = _times(cron)
     dates = _dates(cron) or ("every day" if _lists_times(cron) else "")
     if len(cron.years) <= YEAR.high - YEAR.low:
-        step = _step(cron.years)
-        years = f"every {_ordinal(step)} year from {cron.years[0]} to {cron.years[-1]}"
-        dates += f" in {years if step > 1 and len(cron.years) > 4 else _spans(cron.years, str)}"
+        dates += f" in {_stepped(cron.years, 'year') or _spans(cron.years, str)}"
     text = f"{times} {dates.strip()}".strip()
     if cron.days.skips_final_sunday:
         text += ", but not when that date is a Sunday that ends the month"
@@ -43,50 +41,55 @@ def _times(cron: "Cron") -> str:
         return f"{hour:02}:{minute:02}" + ("" if seconds == (0,) else f":{second:02}")
 
     def between(first: int, last: int) -> str:
-        return f"from {clock(first, minutes[0], seconds[0])} to {clock(last, *latest)}"
+        start, end = clock(first, minutes[0], seconds[0]), clock(last, minutes[-1], seconds[-1])
+        return f"from {start} to {end}"
 
-    latest = minutes[-1], seconds[-1]
-    if _lists_times(cron):
+    step = _step(hours)
+    once_an_hour = len(minutes) == len(seconds) == 1
+    if _lists_times(cron) or (once_an_hour and not step):
         return f"at {join([clock(*time) for time in product(hours, minutes, seconds)])}"
+    if minutes == seconds == (0,) and _is_even(hours, 24):
+        return _every(step, "hour")
+    if once_an_hour and len(hours) < 24:
+        return f"{_every(step, 'hour')} {between(hours[0], hours[-1])}"
 
-    if len(minutes) == len(seconds) == 1:
-        step = _step(hours)
-        if not step:
-            return f"at {join([clock(hour, *latest) for hour in hours])}"
-        if len(hours) * step != 24 or hours[0]:
-            return f"{_every(step, 'hour')} {between(hours[0], hours[-1])}"
-        past = "" if latest == (0, 0) else f" at {clock(0, *latest)[2:]}"
-        return _every(step, "hour") + past
-
-    parts = [] if seconds == (0,) else [_within_sixty(seconds, "second")]
-    if len(minutes) < 60 or not parts or parts[0].startswith("at"):
-        parts.append(_within_sixty(minutes, "minute"))
-    if len(parts) == 2:
-        parts[1] = f"of {_in_minutes(minutes)}"
+    within = _within_hour(minutes, seconds)
     if len(hours) == 24:
-        if len(minutes) < 60 and parts[-1].startswith(("at", "of minute")):
-            parts.append("of every hour")
-    elif (step := _step(hours)) > 1 and len(hours) > 3:
-        parts.append(f"in every {_ordinal(step)} hour {between(hours[0], hours[-1])}")
-    else:
-        parts.append(join([between(first, last) for first, last in runs_of(hours, shortest=2)]))
-    return " ".join(parts)
+        return within if _is_even(minutes) else f"{within} of every hour"
+    if step > 1 and len(hours) > 3:
+        return f"{within} of every {_ordinal(step)} hour {between(hours[0], hours[-1])}"
+    return f"{within} {join([between(*run) for run in runs_of(hours, shortest=2)])}"
 
 
-def _within_sixty(values: tuple[int, ...], unit: str) -> str:
+def _within_hour(minutes: tuple[int, ...], seconds: tuple[int, ...]) -> str:
+    def at(values: tuple[int, ...], unit: str) -> str:
+        return _every(_step(values), unit) if _is_even(values) else f"at {_which(values, unit)}"
+
+    if seconds == (0,):
+        return at(minutes, "minute")
+    if len(minutes) == 60 and _is_even(seconds):
+        return at(seconds, "second")
+    return f"{at(seconds, 'second')} of {_which(minutes, 'minute')}"
+
+
+def _which(values: tuple[int, ...], unit: str) -> str:
     step = _step(values)
-    if len(values) * step == 60 and values[0] == 0:
-        return _every(step, unit)
-    if step > 1 and len(values) > 4:
-        return f"at every {_ordinal(step)} {unit} from {values[0]} to {values[-1]}"
-    return f"at {unit}{'s' * (len(values) > 1)} {_spans(values, str)}"
+    if _is_even(values):
+        return f"every {unit}" if step == 1 else f"every {_ordinal(step)} {unit}"
+    return _stepped(values, unit) or f"{unit}{'s' * (len(values) > 1)} {_spans(values, str)}"
 
 
-def _in_minutes(minutes: tuple[int, ...]) -> str:
-    text = _within_sixty(minutes, "minute")
-    if text.startswith("at "):
-        return text.removeprefix("at ")
-    return text if len(minutes) == 60 else f"every {_ordinal(_step(minutes))} minute"
+def _stepped(values: tuple[int, ...], unit: str, name: Callable[[int], str] = str) -> str:
+    """Evenly spaced values that are too many to list, or else nothing."""
+    step = _step(values)
+    if step < 2 or len(values) < 5:
+        return ""
+    return f"every {_ordinal(step)} {unit} ({name(values[0])} to {name(values[-1])})"
+
+
+def _is_even(values: tuple[int, ...], cycle: int = 60) -> bool:
+    """Whether the values start at 0 and cut their cycle into equal parts."""
+    return values[0] == 0 and len(values) * _step(values) == cycle
 
 
 def _dates(cron: "Cron") -> str:
@@ -97,8 +100,9 @@ def _dates(cron: "Cron") -> str:
     in_months = "" if every_month else f" in {months}"
 
     def weekdays(conjunction: str, of: str, otherwise: str) -> str:
-        # A week that starts on Monday keeps Saturday and Sunday together.
-        numbers = tuple(sorted(day or 7 for day in days.weekdays))
+        numbers = days.weekdays
+        if SATURDAY in numbers:  # Keep the weekend together, at the end.
+            numbers = tuple(sorted(day or 7 for day in numbers))
         words = _span_words(numbers, lambda day: WEEKDAY_NAMES[day % 7])
         if not days.nth_weekdays:
             return join(words, conjunction) + otherwise
@@ -113,9 +117,7 @@ def _dates(cron: "Cron") -> str:
     if days.any_weekday:
         return dates
     if days.either:
-        return f"{dates}, or on any {weekdays('or', of_months, in_months)}".replace(
-            "any the", "the"
-        )
+        return f"{dates}, or on {weekdays('or', of_months, in_months)}"
     return f"{dates}, and only if it is {weekdays('or', 'of the month', '')}"
 
 
@@ -126,8 +128,8 @@ def _days_of_month(days: Days) -> str:
         return "the last day" if date == LAST else f"the {_ordinal(-date)}-to-last day"
 
     dates = tuple(date for date in days.dates if date > 0)
-    if (step := _step(dates)) > 1 and len(dates) > 4:
-        words = [f"every {_ordinal(step)} day from {name(dates[0])} to {name(dates[-1])}"]
+    if stepped := _stepped(dates, "day", _ordinal):
+        words = [stepped]
     else:
         words = _span_words(dates, _ordinal)
         words[:1] = [f"the {word}" for word in words[:1]]
