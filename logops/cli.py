@@ -39,7 +39,7 @@ Accounts
 and changepassword, work too: `logops help --commands` names them all.
 """
 
-WITHOUT_DATABASE = {"check", "cron", "makemigrations", "migrate", "parse", "showmigrations", "up"}
+WITHOUT_DATABASE = {"check", "cron", "makemigrations", "migrate", "parse", "up"}
 
 
 def main() -> None:
