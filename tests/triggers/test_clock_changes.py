@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from scheduling.triggers.clock_changes import changes_in_year_after
 from scheduling.triggers.cron import parse_cron
+from scheduling.triggers.cron_fields import YEAR
 from tests.triggers.firings import fields, firings, read_or_skip
 
 MINUTE = timedelta(minutes=1)
@@ -60,7 +61,8 @@ def test_unix_expressions_agree_with_cronsim(minute, hour, dates, start):
     zone, after = start
     expression = f"{minute} {hour} {dates}"
     cron = read_or_skip(expression)
-    expected = [t.astimezone(UTC) for t in islice(CronSim(expression, after.astimezone(zone)), 30)]
+    cronsims = islice(CronSim(expression, after.astimezone(zone)), 30)
+    expected = [time.astimezone(UTC) for time in cronsims if time.year <= YEAR.high]
     assert firings(cron, after, zone, 30) == expected
 
 
