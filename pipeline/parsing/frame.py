@@ -5,6 +5,7 @@ it is in `extra`, a flat JSON object. `message` is null where it would repeat `r
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -14,7 +15,7 @@ from pipeline.parsing.levels import LEVELS
 INTEGER_FIELDS = ("status", "bytes", "pid")
 TEXT_FIELDS = (
     *("client", "user", "method", "path", "protocol", "referrer", "user_agent"),
-    *("host", "app", "logger", "thread"),
+    *("host", "app", "logger", "thread", "stream"),
 )
 COMMON_FIELDS = (*INTEGER_FIELDS, *TEXT_FIELDS)
 
@@ -30,6 +31,8 @@ SCHEMA = pl.Schema(
         "extra": pl.String(),
     }
 )
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def message() -> pl.Expr:
@@ -54,7 +57,7 @@ def fields_json() -> pl.Expr:
 
 def from_flat(frame: pl.DataFrame) -> pl.DataFrame:
     """Spread a `fields` column of JSON text over SCHEMA's columns. Other columns are kept."""
-    rows = [spread(json.loads(text or "{}")) for text in frame["fields"]]
+    rows = [_spread(json.loads(text or "{}")) for text in frame["fields"]]
     columns = pl.from_dicts(rows, schema={name: SCHEMA[name] for name in (*COMMON_FIELDS, "extra")})
     return (
         frame.drop("fields")
@@ -76,18 +79,23 @@ def records_jsonl(frame: pl.DataFrame) -> str:
     return str(frame.select(line.str.join("")).item())
 
 
-def has_column(name: str, value: Any) -> bool:
-    if name in INTEGER_FIELDS:
-        return type(value) is int and abs(value) < 10**18
-    return name in TEXT_FIELDS and type(value) is str
+def to_json(fields: dict[str, Any]) -> str | None:
+    """Flat fields as the value of `extra`."""
+    return _encode(fields) if fields else None
 
 
-def spread(fields: dict[str, Any]) -> dict[str, Any]:
-    """Sort flat fields into their columns and `extra`."""
-    row = {name: value for name, value in fields.items() if has_column(name, value)}
-    rest = {name: value for name, value in fields.items() if name not in row}
-    row["extra"] = json.dumps(rest, ensure_ascii=False, separators=(",", ":")) if rest else None
-    return row
+def add_fields(*members: pl.Expr) -> pl.Expr:
+    """`extra` with these members too."""
+    extra = json_object(members_of(pl.col("extra")), *members)
+    return pl.when(extra != "{}").then(extra).alias("extra")
+
+
+def widen(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Add, as nulls, the schema's columns that the frame lacks."""
+    present = set(frame.columns)
+    return frame.with_columns(
+        pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in present
+    )
 
 
 def member(name: str, value: pl.Expr) -> pl.Expr:
@@ -102,3 +110,13 @@ def members_of(json_text: pl.Expr) -> pl.Expr:
 
 def json_object(*members: pl.Expr) -> pl.Expr:
     return "{" + pl.concat_str(members, separator=",", ignore_nulls=True) + "}"
+
+
+def _spread(fields: dict[str, Any]) -> dict[str, Any]:
+    row = {
+        name: fields.pop(name)
+        for name, value in list(fields.items())
+        if (name in TEXT_FIELDS and type(value) is str)
+        or (name in INTEGER_FIELDS and type(value) is int and abs(value) < 2**63)
+    }
+    return row | {"extra": to_json(fields)}

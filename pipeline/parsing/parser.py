@@ -1,26 +1,34 @@
-"""Bytes in, records out."""
+"""Bytes in, records out. However the input is cut into calls, the records are the same."""
 
-import codecs
-import json
-import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, auto
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from pipeline.parsing.frame import SCHEMA, spread
-from pipeline.parsing.levels import LEVEL_WORDS
+from pipeline.parsing.custom import from_w3c
+from pipeline.parsing.formats import FORMAT_NAMES, FORMATS, Format, named
+from pipeline.parsing.frame import SCHEMA, add_fields, member, widen
+from pipeline.parsing.joining import join_continuations, join_fragments, join_json
+from pipeline.parsing.levels import SPELLINGS
+from pipeline.parsing.lines import (
+    RECORD_LIMIT,
+    NotText,
+    check_encoding,
+    check_text,
+    split_lines,
+    with_byte_order,
+)
+from pipeline.parsing.recognition import in_order, open_envelopes, read_lines
+from pipeline.parsing.times import DATE_ORDERS, Calendar
 
-RECORD_LIMIT = 1024 * 1024
-FORMAT_NAMES = ("access", "json", "plain")
-ACCESS = re.compile(r'(\S+) \S+ \S+ \[([^]]+)\] "(\S+) (\S+)[^"]*" (\d{3}) (\d+|-)')
+__all__ = ["FORMAT_NAMES", "RECORD_LIMIT", "Flush", "NotText", "Options", "Parsed", "parse"]
 
+State = dict[str, Any]
 
-class NotText(ValueError):
-    """The input is not text in the source's encoding."""
+_DIRECTIVE = "^#(?:Software|Version|Date|Start-Date|End-Date|Remark|Fields):"
 
 
 class Flush(Enum):
@@ -31,67 +39,189 @@ class Flush(Enum):
 
 @dataclass(frozen=True)
 class Options:
-    format: str | None = None
-    zone: ZoneInfo = ZoneInfo("UTC")
+    format: str | Format | None = None  # None recognises each line's format.
+    zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
     encoding: str = "utf-8"
+    date_order: str | None = None  # How to read a date such as 01/02/2024.
 
     def __post_init__(self) -> None:
-        if self.format and self.format not in FORMAT_NAMES:
+        if isinstance(self.format, str) and self.format not in ("", *FORMAT_NAMES):
             raise ValueError(f"Unknown format {self.format!r}. Use {', '.join(FORMAT_NAMES)}.")
-        try:
-            codecs.lookup(self.encoding)
-        except LookupError:
-            raise ValueError(f"Unknown encoding {self.encoding!r}.") from None
+        if self.date_order not in (None, *DATE_ORDERS):
+            choices = ", ".join(DATE_ORDERS)
+            raise ValueError(f"Unknown date order {self.date_order!r}. Use {choices}.")
+        check_encoding(self.encoding)
+
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        if isinstance(self.format, Format):
+            return (self.format,)
+        return named(self.format) if self.format else FORMATS
 
 
 class Parsed(NamedTuple):
     frame: pl.DataFrame
-    consumed: int
-    state: dict[str, Any]
+    consumed: int  # The leading bytes that are done with. Present the rest again.
+    state: State  # Goes with the byte after those.
 
 
 def parse(
     data: bytes,
     options: Options,
     *,
-    state: dict[str, Any],
+    state: State,
     written_at: datetime,
     flush: Flush,
     max_records: int | None = None,
 ) -> Parsed:
-    rows: list[dict[str, Any]] = []
-    consumed = 0
-    for line in re.findall(rb"[^\n]{0,%d}\n|[^\n]{1,%d}" % (RECORD_LIMIT, RECORD_LIMIT), data):
-        whole = line.endswith(b"\n") or len(line) == RECORD_LIMIT or flush is Flush.ALL
-        if len(rows) == max_records or not whole:
-            break
-        consumed += len(line)
-        raw = line.strip(b"\0").decode(options.encoding, "backslashreplace").rstrip("\r\n")
-        if raw.strip():
-            row = {"raw": raw.replace("\0", r"\x00"), "time": written_at, "level": "unknown"}
-            rows.append(row | _read(raw))
-    return Parsed(pl.from_dicts(rows, schema=SCHEMA), consumed, state)
+    """Read the records at the start of `data`. Raise NotText if it opens a binary file.
+
+    `state` is `{}` at the start of a file. Given twice RECORD_LIMIT, something is always consumed.
+    """
+    calendar = Calendar(options.zone, options.date_order, written_at)
+    # A caller who wants few records should not pay for all the data.
+    size = 512 * max_records if max_records else len(data)
+    while size < len(data):
+        parsed = _parse(data[:size], options, calendar, dict(state), Flush.NONE, max_records)
+        if parsed.frame.height == max_records:
+            return parsed
+        size *= 4
+    parsed = _parse(data, options, calendar, dict(state), flush, max_records)
+    if not parsed.consumed and len(data) >= 2 * RECORD_LIMIT:
+        return _parse(data, options, calendar, dict(state), Flush.LINES, max_records)
+    return parsed
 
 
-def _read(raw: str) -> dict[str, Any]:
-    try:
-        if found := ACCESS.match(raw):
-            client, time, method, path, status, size = found.groups()
-            return {
-                "format": "access",
-                "time": datetime.strptime(time, "%d/%b/%Y:%H:%M:%S %z").astimezone(UTC),
-                "level": {"5": "error", "4": "warning"}.get(status[0], "info"),
-                **{"client": client, "method": method, "path": path, "status": int(status)},
-                "bytes": int(size.replace("-", "0")),
-            }
-        fields = json.loads(raw)
-        row = {
-            "format": "json",
-            "level": LEVEL_WORDS.get(str(fields.pop("level", "")).lower(), "unknown"),
-            "message": fields.pop("message", None) or fields.pop("msg", None),
-        }
-        if "time" in fields:
-            row["time"] = datetime.fromisoformat(fields.pop("time")).astimezone(UTC)
-        return row | spread(fields)
-    except (ValueError, TypeError, AttributeError):
-        return {"format": "plain"}
+def _parse(
+    data: bytes,
+    options: Options,
+    calendar: Calendar,
+    state: State,
+    flush: Flush,
+    max_records: int | None,
+) -> Parsed:
+    encoding = state.get("encoding") or with_byte_order(options.encoding, data)
+    lines = split_lines(data, encoding, final=flush is Flush.ALL)
+    if lines.is_empty():
+        return Parsed(SCHEMA.to_frame(), 0, state)
+    if not state.get("is_text"):
+        for start, end in lines.filter(pl.col("raw") != "").head(1)["start", "end"].rows():
+            check_text(data[start:end], encoding)
+    lines = lines.with_columns(
+        continued=pl.col("unfinished").shift(fill_value=state.get("unfinished", False))
+    )
+
+    records, consumed = _records(lines, options, state, wait=flush is Flush.NONE)
+    count = records.height
+    if flush is Flush.NONE and count and records["takes"][-1]:
+        count -= 1
+    if max_records is not None:
+        count = min(count, max_records)
+    if count < records.height:
+        records, consumed = records.head(count), records["start"][count]
+    if not consumed:
+        return Parsed(SCHEMA.to_frame(), 0, state)
+
+    done = lines.head(lines["end"].search_sorted(consumed, side="right"))
+    state |= {"encoding": encoding, "unfinished": done["unfinished"][-1]}
+    frame = _finish(records, calendar, state) if count else SCHEMA.to_frame()
+    _remember(state, done, records, consumed)
+    if flush is not Flush.NONE and done.height == lines.height:
+        state.pop("inherited", None)  # What comes after a pause was not written at that time.
+    return Parsed(frame, consumed, state)
+
+
+def _records(
+    lines: pl.DataFrame, options: Options, state: State, *, wait: bool
+) -> tuple[pl.DataFrame, int]:
+    """The records in the lines, and where the lines that have to wait for more input start."""
+    end = lines["end"][-1]
+    if any(each.name == "json" for each in options.formats):
+        lines = join_json(lines, wait=wait)
+        end = lines["end"][-1] if lines.height else 0
+    lines = _read(lines, options, state.get("fields"))
+    lines, waiting = join_fragments(lines, state.get("taken", {}), wait=wait)
+    return join_continuations(lines, state), end if waiting is None else waiting
+
+
+def _read(lines: pl.DataFrame, options: Options, directive: str | None) -> pl.DataFrame:
+    """Add each line's reading. W3C directives are left out, and set the format of what follows."""
+    raw = pl.col("raw")
+    # The rest of a line that was cut is no line of any format.
+    text = pl.when("continued").then(pl.lit("")).otherwise(raw).alias("text")
+    w3c = options.format in (None, "", "w3c")
+    if not (w3c and (directive or lines["raw"].str.starts_with("#").any())):
+        return lines.hstack(read_lines(lines.select(text).to_series(), options.formats))
+    fields = pl.when(raw.str.starts_with("#Fields:")).then(raw).forward_fill()
+    lines = lines.with_columns(text, directive=fields.fill_null(directive or ""))
+    lines = lines.filter(~raw.str.contains(_DIRECTIVE)).with_row_index("row")
+    readings = [
+        read_lines(
+            part["text"], (from_w3c(key), *options.formats) if key else options.formats
+        ).with_columns(part["row"])
+        for (key,), part in (
+            lines.partition_by("directive", as_dict=True) or {("",): lines}
+        ).items()
+    ]
+    return lines.drop("row", "text", "directive").hstack(in_order(readings))
+
+
+def _remember(state: State, lines: pl.DataFrame, records: pl.DataFrame, consumed: int) -> None:
+    """Note what the lines and records just consumed mean for those to come."""
+    if not state.get("is_text") and (lines["raw"] != "").any():
+        state["is_text"] = True
+    directives = lines["raw"].filter(lines["raw"].str.starts_with("#Fields:"))
+    if len(directives):
+        state["fields"] = directives[-1][:4096]
+    if records.height:
+        state |= {"takes": records["takes"][-1], "timed": records["timed"][-1]}
+    taken = state.pop("taken", {})
+    if "reach" in records.columns:
+        taken = taken | dict(records.filter(pl.col("reach") > consumed)["stream", "reach"].rows())
+    if ahead := {stream: end - consumed for stream, end in taken.items() if end > consumed}:
+        state["taken"] = ahead
+
+
+def _finish(records: pl.DataFrame, calendar: Calendar, state: State) -> pl.DataFrame:
+    """Turn what the records say into SCHEMA's values."""
+    records = widen(open_envelopes(records), SCHEMA)
+    stated = calendar.instants(records["time"], state)
+    # A record with no time of its own is filed beside the one before it.
+    first = state.get("inherited", round(calendar.written_at.timestamp() * 1e6))
+    times = stated.forward_fill().fill_null(first)
+    if stated.count():
+        state["inherited"] = times[-1]
+    if stated.count() < records["time"].count() or records["continued"].any():
+        unread = pl.when(stated.is_null()).then("time")
+        ambiguous = unread.is_in(calendar.ambiguous(records.select(unread).to_series()))
+        records = records.with_columns(
+            add_fields(
+                member("ambiguous_time", pl.when(ambiguous).then(unread)),
+                member("unread_time", pl.when(~ambiguous).then(unread)),
+                member("continued", pl.when("continued").then(True)),
+            )
+        )
+    return records.with_columns(time=times.cast(SCHEMA["time"]), level=_level(records)).select(
+        SCHEMA.names()
+    )
+
+
+def _level(records: pl.DataFrame) -> pl.Expr:
+    """The level that a record states, or else the one that its HTTP status implies."""
+
+    def level(name: str) -> pl.Expr:
+        return pl.lit(name, SCHEMA["level"])
+
+    words = {
+        word: SPELLINGS.get(word.strip().lower()) for word in records["level"].drop_nulls().unique()
+    }
+    stated = pl.col("level").replace_strict(words, default=None, return_dtype=SCHEMA["level"])
+    status = pl.col("status")
+    request = pl.any_horizontal(pl.col("client", "method", "path").is_not_null())
+    implied = (
+        pl.when(~request | status.is_null()).then(level("unknown"))
+        .when(status >= 500).then(level("error"))
+        .when(status >= 400).then(level("warning"))
+        .otherwise(level("info"))
+    )  # fmt: skip
+    return pl.coalesce(stated, implied) if words else implied

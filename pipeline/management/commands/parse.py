@@ -1,0 +1,94 @@
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from pipeline.inputs.opening import READ_ERRORS, STANDARD_INPUT, cause, open_input
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from pipeline.parsing.parser import Options
+
+CHUNK = 4 * 1024 * 1024
+
+
+class Command(BaseCommand):
+    help = "Print the records in log files as JSON Lines, in file order. Stores nothing."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("paths", nargs="+", metavar="PATH", help="- is standard input")
+        parser.add_argument("--format", help="read as this format; by default it is recognised")
+        parser.add_argument("--timezone", default=settings.TIME_ZONE, help="of times with no zone")
+        parser.add_argument("--encoding", default="utf-8")
+        parser.add_argument("--date-order", help="of dates such as 01/02/2024: dmy, mdy or ymd")
+
+    def handle(self, *args: Any, paths: list[str], **given: Any) -> None:
+        from pipeline.parsing.parser import NotText, Options
+
+        try:
+            zone = ZoneInfo(given["timezone"])
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            message = f"Unknown time zone {given['timezone']!r}. Use one such as Europe/Berlin."
+            raise CommandError(message) from None
+        try:
+            options = Options(given["format"], zone, given["encoding"], given["date_order"])
+        except ValueError as error:
+            raise CommandError(error) from None
+
+        problems = []
+        for path in paths:
+            try:
+                problems += self.print_records(path, options)
+            except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return
+            except (NotText, *READ_ERRORS) as error:
+                problems.append(f"{path}: {cause(error)}")
+        if problems:
+            raise CommandError("\n".join(problems))
+
+    def print_records(self, path: str, options: "Options") -> list[str]:
+        """Print a file's records and a count by format. Return what is wrong with its times."""
+        import polars as pl
+
+        from pipeline.parsing.frame import field, records_jsonl
+
+        source = os.fsencode(path).decode(errors="backslashreplace")
+        formats: Counter[str] = Counter()
+        problems: list[str] = []
+        for frame in read(path, options):
+            self.stdout.write(records_jsonl(frame.with_columns(source=pl.lit(source))), ending="")
+            self.stdout.flush()
+            formats.update(dict(frame["format"].value_counts().rows()))
+            problems = problems or [
+                f"{path}: the date in {time!r} is ambiguous. Give --date-order dmy, mdy or ymd."
+                for time in frame.select(field("ambiguous_time").drop_nulls().head(1)).to_series()
+            ]
+        counts = ", ".join(f"{count:,} {name}" for name, count in formats.most_common())
+        self.stderr.write(f"{source}: {counts or 'no records'}", style_func=str)
+        return problems
+
+
+def read(path: str, options: "Options") -> Iterator["pl.DataFrame"]:
+    from pipeline.parsing.parser import Flush, parse
+
+    with open_input(path) as file:
+        modified = None if path == STANDARD_INPUT else os.fstat(file.fileno()).st_mtime
+        data, state, flush = b"", dict[str, Any](), Flush.NONE
+        while flush is Flush.NONE:
+            chunk = file.read1(CHUNK) if modified is None else file.read(CHUNK)
+            data, flush = data + chunk, Flush.NONE if chunk else Flush.ALL
+            written_at = datetime.fromtimestamp(modified, UTC) if modified else datetime.now(UTC)
+            frame, consumed, state = parse(
+                data, options, state=state, written_at=written_at, flush=flush
+            )
+            data = data[consumed:]
+            yield frame

@@ -1,0 +1,259 @@
+"""The formats that are recognised by themselves. A line has the first one that it fits.
+
+Patterns are in the syntax of Rust's `regex`, and match at the start of a line. The groups `time`,
+`level` and `message` fill those parts of the record, and any other group is a field.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipeline.parsing.frame import to_json
+from pipeline.parsing.levels import LEVEL_WORDS
+from pipeline.parsing.structured import JSON, KEY, LOGFMT, Syntax
+from pipeline.parsing.times import ANY_TIME, CLOCK, ISO_TIME, MONTH
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    pattern: str
+    refine: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # Reworks the groups.
+    multiline: bool = True  # Lines that open no record join this format's.
+    envelope: bool = False  # The message is a log line in its turn.
+    syntax: Syntax | None = None  # Reads the line's own keys, in place of groups.
+
+
+def _access(groups: pl.DataFrame) -> pl.DataFrame:
+    """Split `"referrer" "user agent" anything else`, which is far quicker than a pattern."""
+    tail, texts = pl.col("tail"), pl.col("referrer", "user_agent", "trailer")
+    if groups["tail"].str.contains("\\", literal=True).any():
+        # No line holds a NUL, so one can stand in for an escaped quote.
+        tail = tail.str.replace_many({r"\\": "\\", r"\"": "\0", r"\x22": "\0"})
+        texts = texts.str.replace_all("\0", '"', literal=True)
+    names = ["before", "referrer", "between", "user_agent", "trailer"]
+    trailer = pl.when(pl.col("before") == " ").then("trailer").otherwise("tail")
+    return (
+        groups.with_columns(tail.str.splitn('"', 5).struct.rename_fields(names).struct.unnest())
+        .with_columns(texts, pl.col("bytes").replace("-", "0"))
+        .with_columns(
+            pl.when(pl.col("before") == " ").then(pl.col("referrer", "user_agent")),
+            trailer=trailer.str.strip_prefix(' "-"').str.strip_chars_start(" "),
+        )
+        .drop("tail", "before", "between")
+    )
+
+
+_FACILITIES = (
+    "kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit alert clock "
+    "local0 local1 local2 local3 local4 local5 local6 local7"
+)
+_ELEMENT = re.compile(r'\[([^ \]]+)((?:[^"\]]|"(?:[^"\\]|\\.)*")*)\]')
+_PARAMETER = re.compile(r' ([^ ="]+)="((?:[^"\\]|\\.)*)"')
+
+
+def _priority(groups: pl.DataFrame) -> pl.DataFrame:
+    priority = pl.col("priority").cast(pl.Int64)
+    facilities = dict(enumerate(_FACILITIES.split()))
+    return groups.with_columns(
+        level=(priority % 8).cast(pl.String),
+        facility=(priority // 8).replace_strict(facilities, default=None),
+    ).drop("priority")
+
+
+def _structured_data(groups: pl.DataFrame) -> pl.DataFrame:
+    def as_json(data: str) -> str | None:
+        fields = {
+            f"{element}.{name}": re.sub(r'\\(["\\\]])', r"\1", value)
+            for element, parameters in _ELEMENT.findall(data)
+            for name, value in _PARAMETER.findall(parameters)
+        }
+        return to_json(fields)
+
+    known = {data: as_json(data) for data in groups["extra"].unique()}
+    extra = pl.col("extra").replace_strict(known, return_dtype=pl.String)
+    return _priority(groups).with_columns(extra)
+
+
+def _nginx_error(groups: pl.DataFrame) -> pl.DataFrame:
+    request = r', client: (?P<client>[^,]+), server: [^,]*(?:, request: "(?P<method>[A-Z]+) (?P<path>\S+))?'
+    return groups.with_columns(pl.col("message").str.extract_groups(request).struct.unnest())
+
+
+def _later_level(groups: pl.DataFrame) -> pl.DataFrame:
+    found = pl.col("message").str.head(100).str.extract(MARKED_LEVEL, 0)
+    return groups.with_columns(level=found.str.extract("([A-Za-z]+)[^A-Za-z]*$"))
+
+
+_UPPER = "|".join(sorted(map(str.upper, LEVEL_WORDS), key=len, reverse=True))
+_ANY_CASE = f"{_UPPER}|{_UPPER.lower()}|{_UPPER.title()}"
+LEVEL = f"(?P<level>{_UPPER})"
+ANY_LEVEL = f"(?P<level>{_ANY_CASE})"
+# Among other words, a level must be in capitals or set apart: "no error found" states none.
+MARKED_LEVEL = rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|level=) ?(?:{_ANY_CASE}) *[\]>|:]"
+TIME = f"(?P<time>{ISO_TIME})"
+MESSAGE = "(?P<message>.*)"
+PID = "(?P<pid>[0-9]+)"
+WORD = "[!-~]+"
+ADDRESS = "[0-9A-Za-z_.:%-]+"
+WEB_TIME = rf"\[(?P<time>[0-9]{{1,2}}/{MONTH}/[0-9]{{4}}[: ][^\]]+)\]"
+REQUEST = (
+    r'"(?:(?P<method>[A-Z_-]+) (?P<path>(?:[^"\\]|\\.)+?)(?: (?P<protocol>[A-Z]+/[0-9.]+))?'
+    r'|(?P<request>(?:[^"\\]|\\.)*))"'
+)
+RESPONSE = "(?P<status>[0-9]{3}) (?P<bytes>[0-9]+|-)(?P<tail>.*)"
+PRIORITY = "<(?P<priority>[0-9]{1,3})>"
+BSD_TIME = rf"{MONTH} +[0-9]{{1,2}} (?:[0-9]{{4}} )?{CLOCK}"
+RFC_TIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{CLOCK}(?:Z|[+-][0-9]{{2}}:?[0-9]{{2}})"
+HOST = "(?P<host>[0-9A-Za-z_.:-]*[0-9A-Za-z])"
+TAG = rf"(?P<app>[!-9;-Z\\-~]+(?: [0-9A-Za-z ]+?)??)(?:\[{PID}\](?: \([^)]*\))?:?|:)(?: +|$)"
+ONE_WORD_TAG = rf"(?P<app>[!-9;-Z\\-~]+)(?:\[{PID}\])?:(?: +|$)"
+OPEN, CLOSE = r"[\[(<]?", r"[\])>]?"
+GAP = r"[\t |:,\[\]<>()-]"
+
+# fmt: off
+FORMATS = (
+    # The usual access line, in a form that the regex engine can match without ever going back.
+    Format(
+        "access",
+        r"(?P<client>[0-9A-Za-z:][0-9A-Za-z.:-]*) - (?P<user>[!-~]+) \[(?P<time>[0-9][ -Z_a-z]+)\] "
+        rf'"(?P<method>[A-Z]+) (?P<path>[!#-~]+) (?P<protocol>HTTP/[0-9.]+)" {RESPONSE}',
+        _access, multiline=False,
+    ),
+    Format("json", r'[ \t]*\{\s*["}]', syntax=JSON, multiline=False),
+    Format("logfmt", rf'{KEY}=(?:"(?:[^"\\]|\\.)*"|[^ "]*) +{KEY}=', syntax=LOGFMT, multiline=False),
+    Format(
+        "cri",
+        rf"(?P<time>{RFC_TIME}) (?P<stream>stdout|stderr) (?P<fragment>[PF])(?: |$){MESSAGE}",
+        lambda groups: groups.with_columns(fragment=pl.col("fragment") == "P"),
+        multiline=False, envelope=True,
+    ),
+    Format(
+        "syslog",
+        rf"(?:[0-9]+ )?{PRIORITY}1 (?P<time>{WORD}) (?P<host>{WORD}) (?P<app>{WORD}) "
+        rf'(?P<pid>{WORD}) (?P<msgid>{WORD}) (?P<extra>-|(?:\[(?:[^"\]]|"(?:[^"\\]|\\.)*")*\])+|)'
+        rf" ?\x{{feff}}?{MESSAGE}",
+        _structured_data, envelope=True,
+    ),
+    Format(
+        "syslog",
+        rf"{PRIORITY} ?(?:(?P<time>{BSD_TIME}|{RFC_TIME}):? (?:{HOST} )?)?(?:{ONE_WORD_TAG})?"
+        + MESSAGE,
+        _priority, envelope=True,
+    ),
+    Format(
+        "access",
+        rf'(?:(?P<host>{ADDRESS}) )?"?(?P<client>{ADDRESS})(?:(?:, ?{ADDRESS})+"?(?: {ADDRESS})?)?'
+        rf'"? {WORD} (?P<user>[^ ]+) {WEB_TIME} {REQUEST} {RESPONSE}',
+        _access, multiline=False,
+    ),
+    Format("django", rf"{WEB_TIME} {REQUEST} {RESPONSE}", _access, multiline=False),
+    Format(
+        "haproxy",
+        rf"(?P<client>{ADDRESS}):[0-9]+ {WEB_TIME} (?P<frontend>{WORD}) (?P<backend>[^ /]+)/"
+        rf"(?P<server>{WORD}) (?P<timers>[0-9/+-]+) (?:(?P<status>-?[0-9]+) )?\+?(?P<bytes>[0-9]+) "
+        rf"(?:{WORD} {WORD} )?(?P<termination>[A-Za-z-]{{2,4}}) [0-9/+]+ [0-9/]+"
+        rf"(?: \{{[^}}]*\}})*(?: {REQUEST})?",
+        multiline=False,
+    ),
+    Format(
+        "nginx-error",
+        rf"(?P<time>[0-9]{{4}}/[0-9]{{2}}/[0-9]{{2}} {CLOCK}) \[(?P<level>[a-z]+)\] "
+        rf"{PID}#[0-9]+: (?:\*[0-9]+ )?{MESSAGE}",
+        _nginx_error,
+    ),
+    Format(
+        "apache-error",
+        rf"\[(?P<time>[A-Z][a-z]{{2}} {MONTH} +[0-9]+ {CLOCK} [0-9]{{4}})\] "
+        rf"\[(?:(?P<logger>[0-9a-z_-]*):)?(?P<level>[a-z]+[0-9]?)\] "
+        rf"(?:\[pid {PID}(?::tid (?P<thread>[0-9]+))?\] )?"
+        rf"(?:\[(?:client|remote) (?P<client>[0-9.]+|{ADDRESS}?)(?::[0-9]{{4,5}})?\] )?{MESSAGE}",
+    ),
+    Format(
+        "klog",
+        rf"(?P<level>[IWEF])(?P<time>(?:[0-9]{{4}}){{1,2}} {CLOCK}) +{PID} (?P<logger>[^ \]]+)\] ?"
+        + MESSAGE,
+    ),
+    Format(
+        "redis",
+        rf"\[?{PID}(?:\]|:(?P<role>[MSCX])) (?P<time>[0-9]{{1,2}} {MONTH} (?:[0-9]{{4}} )?{CLOCK}) "
+        rf"(?P<level>[.*#-]) {MESSAGE}",
+    ),
+    Format(
+        "postgresql",
+        rf"(?:< ?)?(?P<time>{ISO_TIME}(?: [+-][0-9]{{2}})?)(?:[^\[]*?\[{PID}[\]-])?"
+        r"(?:[ -~]*?[ :>\]])??(?:(?:user=)?(?P<user>[0-9A-Za-z_]+)(?:@|,db=)"
+        r"(?P<database>[0-9A-Za-z_-]+)(?:,[!-~]*)? )?"
+        r"(?P<level>LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?|DETAIL|HINT|STATEMENT"
+        rf"|CONTEXT|QUERY|LOCATION):  {MESSAGE}",
+    ),
+    Format(
+        "java",  # Spring Boot
+        rf"{TIME} +{LEVEL} (?:\[[^\]]*\] )?{PID} --- (?:\[(?P<app>[^\]]*)\] )??"
+        rf"\[ *(?P<thread>[^\]]*)\] (?:\[[0-9a-f -]*\] )?(?P<logger>{WORD}) *: {MESSAGE}",
+    ),
+    Format(
+        "java",  # logback's and Log4j's usual layout
+        rf"(?P<time>{ISO_TIME}|{CLOCK}) +\[(?P<thread>[^\]]*)\] +{LEVEL} +(?P<logger>{WORD}) +"
+        rf"(?:--?|:) {MESSAGE}",
+    ),
+    Format(
+        "java",
+        rf"{TIME} +{LEVEL} +\[ *(?P<thread>[^\]]*?) *\] (?P<logger>[A-Za-z][0-9A-Za-z_.$]*)"
+        rf"(?: +-| *:) {MESSAGE}",
+    ),
+    Format(
+        "java",  # Elasticsearch
+        rf"\[{TIME}\]\[{LEVEL} *\]\[(?P<logger>[^ \]]+) *\] ?{MESSAGE}",
+    ),
+    Format("gunicorn", rf"\[{TIME}\] \[{PID}\] \[{LEVEL}\] {MESSAGE}"),
+    Format("celery", rf"\[{TIME}: {LEVEL}/(?P<process>[^\]]+)\] ?{MESSAGE}"),
+    Format("python", rf"{TIME} - (?P<logger>{WORD}) - {LEVEL} - {MESSAGE}"),
+    Format(
+        "general",
+        rf"{OPEN}(?P<time>{ANY_TIME}|{CLOCK}){GAP}+{ANY_LEVEL}(?: *[\]>)|:]+|[\t ]|$)"
+        rf"[\t ]*(?:[|-] +)?{MESSAGE}",
+    ),
+    Format("syslog", rf"(?P<time>{BSD_TIME}) (?:{HOST} )?(?:{TAG})?{MESSAGE}", envelope=True),
+    Format("syslog", rf"(?P<time>{RFC_TIME}) {HOST} {ONE_WORD_TAG}{MESSAGE}", envelope=True),
+    Format(
+        "general",
+        rf"{OPEN}(?P<time>{ANY_TIME}){CLOSE}[\t :,]*(?:[|-] +)?{MESSAGE}",
+        _later_level,
+    ),
+    Format(
+        "access",  # With fields of the operator's own around the time.
+        rf'(?P<client>{ADDRESS}) [^"]*?{WEB_TIME}[^"]* {REQUEST} {RESPONSE}',
+        _access, multiline=False,
+    ),
+    Format(
+        "general",
+        rf"{OPEN}{ANY_LEVEL}{GAP}+(?P<time>{ANY_TIME}){CLOSE}[\t :,]*(?:[|-] +)?{MESSAGE}",
+    ),
+    # With other text ahead of the time, only a level shows that the line opens a record.
+    Format(
+        "general",
+        rf"(?:[!-~][ -~]{{0,40}}?)??(?-u:\b){LEVEL}(?:{GAP}[ -~]{{0,60}}?)??{GAP}"
+        rf"(?P<time>{ANY_TIME})",
+    ),
+    Format(
+        "general",
+        rf"[!-~](?:[ -~]{{0,40}}?{GAP})??(?P<time>{ANY_TIME})(?:{GAP}[ -~]{{0,40}}?)??{GAP}"
+        rf"{LEVEL}(?-u:\b)",
+    ),
+    Format("general", rf"{OPEN}(?P<time>{CLOCK}){CLOSE} [ -~]{{0,60}}?(?-u:\b){LEVEL}(?-u:\b)"),
+    Format("plain", rf"{OPEN} ?{ANY_LEVEL} *[\]>:]", multiline=False),
+    Format("plain", rf"{LEVEL}(?:[\t \[]|$)", multiline=False),
+)
+# fmt: on
+
+FORMAT_NAMES = tuple(sorted({*(each.name for each in FORMATS), "docker", "journald", "w3c"}))
+
+
+def named(name: str) -> tuple[Format, ...]:
+    """The declarations that read a source whose format is given."""
+    # These two are kinds of JSON, and HAProxy writes through syslog.
+    carrier = {"docker": "json", "journald": "json", "haproxy": "syslog"}.get(name)
+    return tuple(each for each in FORMATS if each.name in (name, carrier))
