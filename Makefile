@@ -13,7 +13,7 @@ run: $(VENV)/has-logops
 
 test: $(VENV)/has-test
 	$(PYTEST)
-	@if $(BIN)/python -m tests.support.services initdb; \
+	@if $(BIN)/python -c 'from tests.support.services import which; exit(not which("initdb"))'; \
 	then set -x; TEST_DATABASE=postgresql $(PYTEST); \
 	else echo "The tests were not repeated on PostgreSQL, as its server is not installed."; fi
 

@@ -4,6 +4,7 @@ from contextlib import closing
 import hypothesis
 import pytest
 
+from tests.support.browser import open_page
 from tests.support.services import PostgreSQL, Redis
 from tests.support.site import Site
 
@@ -59,3 +60,10 @@ def cluster_site(tmp_path, postgresql, redis):
 @pytest.fixture(params=["site", "cluster_site"])
 def any_site(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def page():
+    """A Playwright page in Chromium. Any error in its console fails the test."""
+    with open_page() as page:
+        yield page

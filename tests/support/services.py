@@ -17,9 +17,13 @@ from tests.support.waiting import free_port, is_listening, wait_until
 EXTRA_PATH = [*sorted(Path("/usr/lib/postgresql").glob("*/bin")), Path("/usr/lib/rabbitmq/bin")]
 
 
+def which(name):
+    return shutil.which(name, path=os.pathsep.join([*map(str, EXTRA_PATH), os.environ["PATH"]]))
+
+
 def find_program(name):
     """Return the program's path. Without it the test is skipped, or in CI fails."""
-    path = shutil.which(name, path=os.pathsep.join([*map(str, EXTRA_PATH), os.environ["PATH"]]))
+    path = which(name)
     if path is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up(f"{name} is not installed")

@@ -1,11 +1,17 @@
 """A real installation: its own data folder, and real `logops` processes."""
 
 import contextlib
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 from pathlib import Path
+
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -52,6 +58,38 @@ class Site:
             )
         self.processes.append(process)
         return process
+
+    def up(self, *arguments, command="up"):
+        """Start `up` on a free port, wait until it is ready, and set `url`."""
+        (self.folder / "output.log").touch()
+        earlier = len(self.output())
+        process = self.start(command, "--port", 0, *arguments)
+
+        def announcement():
+            assert process.poll() is None, self.output()
+            return re.search(r"Ready at (\S+)/\n", self.output()[earlier:])
+
+        self.url = wait_until(announcement, timeout=60)[1]
+        return process
+
+    def get(self, path, token=None):
+        """Return the status, and the body as JSON or as text."""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            response = opener.open(urllib.request.Request(self.url + path, None, headers), None, 30)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, json.load(response) if is_json else response.read().decode()
+
+    def new_token(self):
+        return self.run("token", "create", "admin").stdout.strip()
+
+    @property
+    def admin_password(self):
+        return (self.folder / "data" / "admin_password").read_text().strip()
 
     def output(self):
         return (self.folder / "output.log").read_text()

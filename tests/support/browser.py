@@ -1,0 +1,29 @@
+"""The Chromium that is installed, driven by Playwright."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from tests.support.services import find_program
+
+
+@contextmanager
+def open_page(**options):
+    chromium = find_program("chromium")
+    errors = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(**options)
+        page.on("console", lambda entry: entry.type == "error" and errors.append(entry.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        yield page
+        page.close()
+    assert errors == []
+
+
+def log_in(page, site):
+    """Sign in to a running site as its first admin, which leads to the dashboard."""
+    page.goto(site.url)
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(site.admin_password)
+    page.get_by_role("button", name="Log in").click()
+    page.wait_for_url(f"{site.url}/")
