@@ -1,0 +1,67 @@
+"""Counts matches, in all or by the value of a field."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from pipeline.parsing import frame
+from pipeline.search.criteria import Search
+from pipeline.search.errors import InvalidSearch
+from pipeline.search.matching import ATTRIBUTES, value_of
+from pipeline.search.snapshot import in_groups, take_snapshot
+from pipeline.storage import files
+
+COUNT = pl.len().cast(pl.Int64).alias("count")
+# What JSON writes back unchanged, and any reader of JSON holds exactly.
+JSON_SCALAR = re.compile(r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]*)\.[0-9]+")
+
+
+class Groups(NamedTuple):
+    field: str
+    counts: pl.DataFrame  # `value` as text, and `count`; largest first.
+    missing: int  # Matches that lack the field.
+
+    @property
+    def total(self) -> int:
+        return int(self.counts["count"].sum()) + self.missing
+
+    def largest(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
+        for value, count in self.counts[:limit].iter_rows():
+            yield {"value": self.typed(value), "count": count}
+
+    def typed(self, text: str) -> Any:
+        if self.field in (*ATTRIBUTES, *frame.TEXT_FIELDS) or not JSON_SCALAR.fullmatch(text):
+            return text
+        value = json.loads(text)
+        return value if json.dumps(value) == text else text
+
+
+def count(search: Search) -> int:
+    return int(tally(search)["count"].sum())
+
+
+def count_by(search: Search, field: str) -> Groups:
+    if not field.strip() or not field.isprintable():
+        raise InvalidSearch("by", f"{field!r} is not the name of a field.")
+    counts = tally(search, value=value_of(field))
+    missing = int(counts.filter(pl.col("value").is_null())["count"].sum())
+    ranked = counts.drop_nulls().sort("count", "value", descending=[True, False])
+    return Groups(field, ranked, missing)
+
+
+def tally(search: Search, **keys: pl.Expr) -> pl.DataFrame:
+    """The `count` of matches for each combination of the keys."""
+
+    def counted(matches: pl.LazyFrame) -> pl.LazyFrame:
+        return matches.group_by(**keys).agg(COUNT) if keys else matches.select(COUNT)
+
+    with take_snapshot() as snapshot:
+        counts = counted(snapshot.waiting(search, *keys.values())).collect()
+        for group in in_groups(snapshot.segments(search), search):
+            more = snapshot.collect(group, lambda each: counted(search.filter(files.scan(each))))
+            counts = counts.vstack(more)
+            counts = counts.group_by(*keys).sum() if keys else counts.sum()
+    return counts

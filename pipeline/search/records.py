@@ -1,0 +1,144 @@
+"""Finds records: a page, every match, or new ones as they arrive.
+
+Each goes in two steps. The first reads only what the query needs and picks the keys; the
+second reads those records whole.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from time import sleep
+from typing import NamedTuple
+
+import polars as pl
+
+from pipeline.models import LogRecord, RecordCounter, Segment
+from pipeline.search.criteria import Search
+from pipeline.search.cursor import Cursor
+from pipeline.search.snapshot import Snapshot, in_groups, take_snapshot
+from pipeline.storage import files, table
+
+CHUNK_RECORDS = 100_000
+CHUNK_BYTES = 48 << 20  # A page of very large records ends early, and says that more follow.
+FOLLOW_INTERVAL = timedelta(milliseconds=100)
+TABLE = 0  # Stands for the waiting rows where a segment's id is expected.
+
+
+class Page(NamedTuple):
+    records: pl.DataFrame
+    next: Cursor | None
+
+
+def page(search: Search, size: int, cursor: Cursor | None = None) -> Page:
+    """Matches by time and then id, newest first. Later pages leave out what arrived meanwhile."""
+    if cursor:
+        search = search.older_than(cursor.time, cursor.record_id).through_id(cursor.last_id)
+    with take_snapshot() as snapshot:
+        segments = snapshot.segments(search)
+        keys = newest_keys(snapshot, segments, search, size + 1)
+        records = fetch(snapshot, segments, within_budget(keys.head(size)))
+    records = records.sort("time", "id", descending=True)
+    if records.height == keys.height:
+        return Page(records, None)
+    last_id = cursor.last_id if cursor else snapshot.counter.last_id
+    return Page(records, Cursor(records["time"][-1], records["id"][-1], last_id, search.asked_at))
+
+
+def pages(search: Search, limit: int = 0) -> Iterator[Page]:
+    """The matches stored by now, newest first, in pages of bounded size. 0 means no limit.
+
+    Nothing is held between pages, so the caller may take as long as it likes.
+    """
+    cursor, shown = None, 0
+    while True:
+        size = min(CHUNK_RECORDS, limit - shown) if limit else CHUNK_RECORDS
+        records, cursor = page(search, size, cursor)
+        yield Page(records, cursor)
+        shown += records.height
+        if cursor is None or shown == limit:
+            return
+
+
+def arrivals(search: Search, after_id: int) -> tuple[pl.DataFrame, int]:
+    """The next matches in order of arrival, and the id to go on from. Misses none."""
+    with take_snapshot() as snapshot:
+        through_id = min(snapshot.counter.last_id, after_id + CHUNK_RECORDS)
+        search = search.after_id(after_id).through_id(through_id)
+        segments = snapshot.segments(search)
+        found = [waiting_keys(snapshot, search, after_id)]
+        for group in in_groups(segments, search):
+            found.append(snapshot.collect(group, partial(segment_keys, search)))
+        keys = pl.concat(found).sort("id")
+        taken = within_budget(keys)
+        records = fetch(snapshot, segments, taken).sort("id")
+    return records, through_id if taken.height == keys.height else taken["id"][-1]
+
+
+def follow(search: Search, recent: int) -> Iterator[pl.DataFrame]:
+    """The most recent matches (0 means all), oldest first, and then each new one, for ever."""
+    after_id = RecordCounter.read().last_id if recent else 0
+    yield page(search.through_id(after_id), min(recent, CHUNK_RECORDS)).records.reverse()
+    while True:
+        if RecordCounter.read().last_id > after_id:
+            records, after_id = arrivals(search, after_id)
+            yield records
+        else:
+            sleep(FOLLOW_INTERVAL.total_seconds())
+
+
+def newest_keys(
+    snapshot: Snapshot, segments: list[Segment], search: Search, count: int
+) -> pl.DataFrame:
+    def newest(keys: pl.DataFrame) -> pl.DataFrame:
+        return keys.top_k(count, by=["time", "id"]).sort("time", "id", descending=True)
+
+    best = newest(waiting_keys(snapshot, search))
+    for group in in_groups(segments, search):
+        contenders = search
+        if best.height == count:
+            oldest = best["time"][-1]
+            contenders = search.since(oldest)
+            if not (group := [segment for segment in group if segment.max_time >= oldest]):
+                break
+        best = newest(best.vstack(snapshot.collect(group, partial(segment_keys, contenders))))
+    return best
+
+
+def key_columns(place: int, record_bytes: int) -> list[pl.Expr]:
+    constants = {"place": place, "bytes": record_bytes}
+    return [
+        pl.col("time"),
+        pl.col("id"),
+        *(pl.lit(value, pl.Int64).alias(name) for name, value in constants.items()),
+    ]
+
+
+def waiting_keys(snapshot: Snapshot, search: Search, after_id: int = 0) -> pl.DataFrame:
+    counter = snapshot.counter
+    columns = key_columns(TABLE, 2 * counter.waiting_bytes // max(1, counter.waiting_records))
+    return snapshot.waiting(search, *columns, after_id=after_id).select(columns).collect()
+
+
+def segment_keys(search: Search, segment: Segment) -> pl.LazyFrame:
+    columns = key_columns(segment.pk, segment.memory_bytes // segment.records)
+    return search.filter(files.scan(segment)).select(columns)
+
+
+def within_budget(keys: pl.DataFrame) -> pl.DataFrame:
+    return keys.filter(pl.col("bytes").cum_sum() - pl.col("bytes") < CHUNK_BYTES)
+
+
+def fetch(snapshot: Snapshot, segments: list[Segment], keys: pl.DataFrame) -> pl.DataFrame:
+    by_place = {place: part for (place,), part in keys.partition_by("place", as_dict=True).items()}
+
+    def whole_records(segment: Segment) -> pl.LazyFrame:
+        times, ids = by_place[segment.pk]["time"], by_place[segment.pk]["id"]
+        in_span = pl.col("time").is_between(times.min(), times.max())
+        return files.scan(segment).filter(in_span, pl.col("id").is_in(ids.implode()))
+
+    found = [files.SCHEMA.to_frame()]
+    if TABLE in by_place:
+        found.append(table.read(LogRecord.objects.filter(id__in=by_place[TABLE]["id"].to_list())))
+    for group in in_groups([each for each in segments if each.pk in by_place], Search()):
+        found.append(snapshot.collect(group, whole_records))
+    return pl.concat(found)

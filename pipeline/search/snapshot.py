@@ -1,0 +1,115 @@
+"""One consistent view of the store: the live segments, and the rows that are in none yet."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+from django.db import connection, transaction
+
+from pipeline.models import RecordCounter, Segment
+from pipeline.search.criteria import Search
+from pipeline.search.errors import SearchFailed
+from pipeline.storage import files, table
+
+TIME_LIMIT = timedelta(seconds=30)
+# Segments are read in groups, which bounds the memory used and the time between two looks at
+# the clock. The more conditions a search has, the smaller its groups.
+GROUP_BYTES = 1 << 30
+
+
+@dataclass
+class Snapshot:
+    counter: RecordCounter
+    deadline: float
+
+    def waiting(self, search: Search, *wanted: pl.Expr, after_id: int = 0) -> pl.LazyFrame:
+        """The matching rows that are in no segment, with the columns that `wanted` needs."""
+        needs = (pl.col("id"), *search.conditions, *wanted)
+        columns = {name for expression in needs for name in expression.meta.root_names()}
+        rows = table.waiting(self.counter).filter(id__gt=after_id)
+        return search.filter(table.read(rows, columns).lazy())
+
+    def segments(self, search: Search) -> list[Segment]:
+        """The segments that may hold a match, starting with the one that has the newest record."""
+        segments = list(Segment.objects.live().filter(*search.bounds).order_by("-max_time"))
+        known = [
+            condition
+            for condition in search.conditions
+            if set(condition.meta.root_names()) <= {"source", "level"}
+        ]
+        if not known:
+            return segments
+        contents = pl.DataFrame(
+            [
+                (segment.pk, source, level)
+                for segment in segments
+                for source, levels in segment.contents.items()
+                for level in levels
+            ],
+            schema={"segment": pl.Int64, "source": pl.String, "level": files.SCHEMA["level"]},
+            orient="row",
+        )
+        promising = set(contents.filter(pl.all_horizontal(known))["segment"])
+        return [segment for segment in segments if segment.pk in promising]
+
+    def collect(
+        self, segments: Sequence[Segment], plan: Callable[[Segment], pl.LazyFrame]
+    ) -> pl.DataFrame:
+        """Run a plan on each of the segments, and join the results."""
+        if time.monotonic() > self.deadline:
+            raise SearchFailed(
+                f"The search took more than {TIME_LIMIT.seconds} s. "
+                "Narrow its time range, or name a source or level."
+            )
+        try:
+            with files.reading(segments):
+                return pl.concat(pl.collect_all(map(plan, segments)))
+        except files.SegmentError as error:
+            raise SearchFailed(f"The search cannot be completed. {error}") from error
+
+
+def in_groups(segments: Sequence[Segment], search: Search) -> Iterator[list[Segment]]:
+    """Groups start small and grow, since the first segment often fills a page."""
+    passes = sum(len(condition.meta.root_names()) for condition in search.conditions)
+    most = GROUP_BYTES // max(1, passes)
+    group: list[Segment] = []
+    size = room = 0
+    for segment in segments:
+        group.append(segment)
+        size += segment.memory_bytes
+        if size >= room:
+            yield group
+            group, size, room = [], 0, min(2 * size, most)
+    if group:
+        yield group
+
+
+@contextmanager
+def take_snapshot() -> Iterator[Snapshot]:
+    """Refuses to run inside another transaction, whose view may be stale or may shift."""
+    deadline = time.monotonic() + TIME_LIMIT.total_seconds()
+    outermost = not connection.in_atomic_block
+    with without_write_lock(), transaction.atomic(durable=True):
+        if outermost and connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        yield Snapshot(RecordCounter.read(), deadline)
+
+
+@contextmanager
+def without_write_lock() -> Iterator[None]:
+    """Our SQLite transactions begin by taking the write lock. A search must not hold up intake."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    sqlite: Any = connection
+    sqlite.ensure_connection()
+    usual, sqlite.transaction_mode = sqlite.transaction_mode, "DEFERRED"
+    try:
+        yield
+    finally:
+        sqlite.transaction_mode = usual
