@@ -1,0 +1,1 @@
+from pipeline.admin import records  # noqa: F401

@@ -83,9 +83,7 @@ class LogRecordAdmin(ReadOnlyAdmin):
             self.message_user(request, str(error), messages.ERROR)
             return queryset.none(), False
         if found.next:
-            note = (
-                f"This list draws on the newest {found.records.height:,} matches. There are more."
-            )
+            note = f"Only the newest {found.records.height:,} matches count here. There are more."
             self.message_user(request, note, messages.WARNING)
         return queryset.filter(id__in=found.records["id"].to_list()), False
 
