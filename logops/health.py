@@ -6,8 +6,6 @@ from collections.abc import Callable
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-BROKER_TIMEOUT_SECONDS = 3
-
 logger = logging.getLogger(__name__)
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -21,11 +19,9 @@ def reach_database() -> None:
 def reach_broker() -> None:
     from logops.celery import app
 
-    timeouts = dict.fromkeys(["socket_timeout", "socket_connect_timeout"], BROKER_TIMEOUT_SECONDS)
-    with app.connection_for_write(
-        connect_timeout=BROKER_TIMEOUT_SECONDS, transport_options=timeouts
-    ) as broker:
-        broker.ensure_connection(max_retries=0).channel().close()
+    with app.connection_for_write() as broker:
+        channel = broker.ensure_connection(max_retries=0).channel()
+        app.amqp.queues[app.conf.task_default_queue](channel).queue_declare()
 
 
 def check_dependencies() -> dict[str, str]:
