@@ -1,5 +1,6 @@
 """Every setting comes from the environment, or from `.env` in the data folder."""
 
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ LOGOPS_TASK_MODULES = env.list("LOGOPS_TASK_MODULES", default=[])
 LOGOPS_WORKERS = env.at_least(1, "LOGOPS_WORKERS", 4)
 
 # Logs
+LOGOPS_HOST_NAME = env.str("LOGOPS_HOST_NAME", "") or socket.gethostname()
 LOGOPS_SEGMENT_URL = env.str("LOGOPS_SEGMENT_URL", str(LOGOPS_DATA_DIR / "segments"))
 LOGOPS_TABLE_RECORDS = env.at_least(0, "LOGOPS_TABLE_RECORDS", 200_000)
 
@@ -137,6 +139,9 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "loggers": {"django.request": {"level": "ERROR"}},  # A 4xx is for the client to read.
+    "loggers": {
+        "django.request": {"level": "ERROR"},  # A 4xx is for the client to read.
+        "pipeline.inputs.statistics": {"level": "INFO"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
 }

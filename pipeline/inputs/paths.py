@@ -8,21 +8,27 @@ from pathlib import Path
 from django.conf import settings
 
 DATE = r"[._-]\d{4}-?\d\d-?\d\d[\d._T-]*"
-# app.log.1, app.log.2.gz, app.log-20250131, app.log.old and app-2025-01-31.log are all app.log.
-ROTATION_MARK = re.compile(
-    rf"(?<=[^/])(?:(?:\.\d{{1,3}}|\.old|{DATE})?(?:\.gz|\.zst)?$"
-    rf"|{DATE}(?=\.[a-z]+(?:\.gz|\.zst)?$))"
-)
+ROTATION_SUFFIX = re.compile(rf"(?<=[^/])(\.\d{{1,3}}|\.old|{DATE})?(\.gz|\.zst)?$")
+DATE_BEFORE_EXTENSION = re.compile(rf"(?<=[^/]){DATE}(?=\.[a-z]+$)")
 
 
 class ProtectedPath(PermissionError):
     def __init__(self) -> None:
-        super().__init__("It is part of logops's own data or secrets")
+        super().__init__("it is part of logops's own data or secrets")
+
+
+def earlier_names(path: str) -> tuple[str, str]:
+    """Return the path without a suffix from rotation, and then also without a date inside it.
+
+    Both are app.log for app.log.1, app.log.2.gz, app.log.old and app.log-20250131.
+    """
+    plain = ROTATION_SUFFIX.sub("", path)
+    return plain, DATE_BEFORE_EXTENSION.sub("", plain)
 
 
 def live_name(path: str) -> str:
-    """Return the name that a file had before it was rotated, or its own if it shows no sign."""
-    return ROTATION_MARK.sub("", path)
+    """Return the name that all generations of one log have in common."""
+    return earlier_names(path)[1]
 
 
 def absolute(path: str) -> str:
@@ -43,9 +49,14 @@ def refuse_protected(path: str, opened: os.stat_result) -> None:
     if is_protected(real):
         raise ProtectedPath
     if not os.path.samestat(real.lstat(), opened):
-        raise FileNotFoundError("It was moved while being opened")
+        raise FileNotFoundError("it was moved while being opened")
     # A secret may have a second name: a hard link to it, or the target of a linked `.env`.
     for own in settings.LOGOPS_DATA_DIR.iterdir():
         with suppress(FileNotFoundError):
             if os.path.samestat(own.stat(), opened):
                 raise ProtectedPath
+
+
+def printable(path: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8, which no database would take."""
+    return os.fsencode(path).decode(errors="backslashreplace")

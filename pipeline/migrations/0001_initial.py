@@ -1,3 +1,5 @@
+import django.core.validators
+import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
@@ -39,6 +41,86 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Source",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "pattern",
+                    models.CharField(
+                        help_text="A file, a folder, or a glob such as /var/log/**/*.log.",
+                        max_length=1000,
+                        unique=True,
+                    ),
+                ),
+                (
+                    "exclude",
+                    models.TextField(
+                        blank=True,
+                        help_text="Globs for names or whole paths to pass over, one a line.",
+                    ),
+                ),
+                (
+                    "host",
+                    models.CharField(
+                        blank=True,
+                        help_text="Collect on this host only. Empty: on every host.",
+                        max_length=255,
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True,
+                        help_text="The records' source. Empty: each file's path.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "format",
+                    models.CharField(blank=True, help_text="Empty: recognise it.", max_length=100),
+                ),
+                (
+                    "timezone",
+                    models.CharField(
+                        blank=True,
+                        help_text="For times that name no zone. Empty: the site's.",
+                        max_length=100,
+                    ),
+                ),
+                ("encoding", models.CharField(default="utf-8", max_length=50)),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SourceStatistics",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("records", models.BigIntegerField(default=0)),
+                ("rate", models.FloatField(default=0, help_text="Records a second.")),
+                ("measured_records", models.BigIntegerField(default=0)),
+                ("measured_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.TextField(unique=True)),
+            ],
+            options={
+                "verbose_name_plural": "source statistics",
+                "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
             name="SourceTotal",
             fields=[
                 (
@@ -52,6 +134,119 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="FilePosition",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("host", models.CharField(max_length=255)),
+                ("file_id", models.CharField(max_length=50, null=True)),
+                ("path", models.TextField()),
+                ("live_name", models.TextField(db_index=True)),
+                ("head", models.BinaryField()),
+                ("head_checksum", models.BigIntegerField(db_index=True)),
+                ("offset", models.BigIntegerField(default=0)),
+                ("tail_checksum", models.BigIntegerField(default=0)),
+                ("state", models.JSONField(default=dict)),
+                ("written_at", models.DateTimeField()),
+                ("finished", models.CharField(blank=True, max_length=50)),
+            ],
+            options={
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("host", "file_id"), name="one_position_per_file"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Generator",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("running", models.BooleanField(default=False)),
+                (
+                    "rate",
+                    models.FloatField(
+                        default=10,
+                        help_text="Records a second, from all collectors together.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0.01),
+                            django.core.validators.MaxValueValidator(50000),
+                        ],
+                    ),
+                ),
+                (
+                    "format",
+                    models.CharField(
+                        choices=[
+                            ("mixed", "mixed"),
+                            ("access", "access"),
+                            ("json", "json"),
+                            ("logfmt", "logfmt"),
+                            ("syslog", "syslog"),
+                            ("plain", "plain"),
+                        ],
+                        default="mixed",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "levels",
+                    models.CharField(
+                        default="debug=10,info=78,warning=8,error=3.9,critical=0.1",
+                        help_text="The share of each level.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "seed",
+                    models.BigIntegerField(
+                        blank=True,
+                        help_text="The same seed gives the same events. Empty: random.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "source",
+                    models.CharField(
+                        default="generator",
+                        help_text="The name that stored records carry.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "output",
+                    models.CharField(
+                        blank=True,
+                        help_text="Append to this file. Empty: store the records.",
+                        max_length=1000,
+                    ),
+                ),
+                ("records", models.BigIntegerField(default=0, editable=False)),
+                ("made_until", models.DateTimeField(editable=False, null=True)),
+                ("last_batch_at", models.DateTimeField(editable=False, null=True)),
+                ("measured_rate", models.FloatField(default=0, editable=False)),
+                ("readings", models.JSONField(default=list, editable=False)),
+                ("error", models.TextField(blank=True, editable=False)),
+            ],
+            options={
+                "verbose_name_plural": "generator",
+                "default_permissions": ("view", "change"),
+                "constraints": [
+                    models.CheckConstraint(condition=models.Q(("id", 1)), name="one_generator")
+                ],
             },
         ),
         migrations.CreateModel(
@@ -129,6 +324,44 @@ class Migration(migrations.Migration):
             options={
                 "default_permissions": ("view",),
                 "indexes": [models.Index(fields=["state", "max_time"], name="segments_by_time")],
+            },
+        ),
+        migrations.CreateModel(
+            name="SourceStatus",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("records", models.BigIntegerField(default=0)),
+                ("rate", models.FloatField(default=0, help_text="Records a second.")),
+                ("measured_records", models.BigIntegerField(default=0)),
+                ("measured_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("host", models.CharField(max_length=255)),
+                ("files", models.PositiveIntegerField(default=0)),
+                (
+                    "lag",
+                    models.BigIntegerField(default=0, help_text="Bytes that wait to be stored."),
+                ),
+                ("errors", models.JSONField(default=dict)),
+                ("reported_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "source",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="statuses",
+                        to="pipeline.source",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "statuses",
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("source", "host"), name="one_status_per_host")
+                ],
             },
         ),
     ]

@@ -1,4 +1,16 @@
+from pipeline.models.generator import Generator
 from pipeline.models.records import LogRecord, RecordCounter, SourceTotal
 from pipeline.models.segments import Segment
+from pipeline.models.sources import FilePosition, Source, SourceStatistics, SourceStatus
 
-__all__ = ["LogRecord", "RecordCounter", "Segment", "SourceTotal"]
+__all__ = [
+    "FilePosition",
+    "Generator",
+    "LogRecord",
+    "RecordCounter",
+    "Segment",
+    "Source",
+    "SourceStatistics",
+    "SourceStatus",
+    "SourceTotal",
+]

@@ -1,0 +1,208 @@
+"""The `collect` process: follows every source's files, and runs the generator.
+
+It polls, which works alike on every file system. Any number of collectors may run: the guarded
+move of a position decides which of them stores a batch.
+"""
+
+import logging
+import math
+import resource
+import signal
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from pipeline.inputs.discovery import Found, Scan
+from pipeline.inputs.follower import OUTAGES, POLL_INTERVAL, Follower
+from pipeline.inputs.generator import SharedGenerator
+from pipeline.inputs.opening import cause
+from pipeline.inputs.paths import live_name, printable
+from pipeline.models import Source, SourceStatus
+from pipeline.models.sources import REPORT_INTERVAL
+
+logger = logging.getLogger(__name__)
+
+# Seconds.
+RELOAD_INTERVAL = 1
+RESCAN_INTERVAL = 30  # For what leaves a folder's time alone, such as a change of permissions.
+MIN_REPORT_INTERVAL = 2
+FAILURE_WAIT = 1
+
+MAX_FILES = 10_000
+SPARE_DESCRIPTORS = 100  # For the database, segments and imports.
+MAX_ERRORS_SHOWN = 20
+
+
+class Collector:
+    def __init__(self, *, max_files: int = MAX_FILES) -> None:
+        self.max_files = max_files
+        self.sources: dict[int, Source] = {}
+        self.source_rows: list[dict[str, Any]] = []
+        self.scan = Scan([])
+        self.followers: dict[str, Follower] = {}
+        self.departed: set[str] = set()  # Followed still, though no scan finds them any more.
+        self.reports: dict[int, tuple[float, dict[str, Any]]] = {}
+        self.reloaded_at = self.scanned_at = self.reported_at = -math.inf
+
+    def step(self, now: float) -> float:
+        """Look at every file, store for a bounded time, and return how long to wait."""
+        if now >= self.reloaded_at + RELOAD_INTERVAL:
+            self.reload_sources()
+            self.reloaded_at = now
+        if now >= self.scanned_at + RESCAN_INTERVAL or not self.scan.is_current():
+            self.rescan(now)
+        for follower in self.followers.values():
+            follower.poll(now)
+
+        # One batch each, the longest unserved first, so that no backlog starves a quiet file.
+        waiting = [follower for follower in self.followers.values() if follower.due_at < math.inf]
+        deadline = time.monotonic() + POLL_INTERVAL
+        for follower in sorted(waiting, key=lambda follower: follower.served_at):
+            if follower.due_at <= now:
+                follower.serve(now)
+                if time.monotonic() >= deadline:
+                    break
+
+        for key in [key for key in self.departed if self.followers[key].is_spent(now)]:
+            self.drop(key)
+        if now >= self.reported_at + MIN_REPORT_INTERVAL:
+            self.report(now)
+        return min([POLL_INTERVAL, *(follower.due_at - now for follower in waiting)])
+
+    def reload_sources(self) -> None:
+        mine = Source.objects.filter(enabled=True, host__in=["", settings.LOGOPS_HOST_NAME])
+        rows = [dict(row) for row in mine.order_by("pk").values()]
+        if rows == self.source_rows:
+            return
+        unchanged = {row["id"] for row in rows if row in self.source_rows}
+        for row in rows:
+            SourceStatus.objects.get_or_create(source_id=row["id"], host=settings.LOGOPS_HOST_NAME)
+        for key, follower in list(self.followers.items()):
+            if follower.found.source.pk not in unchanged:
+                self.drop(key)
+        self.sources = {row["id"]: Source(**row) for row in rows}
+        self.source_rows, self.scanned_at = rows, -math.inf
+
+    def rescan(self, now: float) -> None:
+        self.scan, self.scanned_at = Scan(list(self.sources.values())), now
+        for key, found in self.scan.files.items():
+            follower = self.followers.get(key)
+            if follower is None:
+                self.follow(found)
+            elif follower.found != found:
+                follower.rename(found, now)
+        departed = self.followers.keys() - self.scan.files.keys()
+        for key in departed - self.departed:
+            self.followers[key].rename(self.followers[key].found, now)
+        self.departed = departed
+        # An original must get its position before its copy is looked at.
+        self.followers = dict(sorted(self.followers.items(), key=lambda item: rank(item[1])))
+
+    def follow(self, found: Found) -> None:
+        try:
+            if len(self.followers) >= self.max_files:
+                raise OSError(f"the collector already follows its limit of {self.max_files} files")
+            follower = Follower(found, on_batch=partial(count_records, found.source))
+        except FileNotFoundError:
+            self.scanned_at = -math.inf  # Rotation was quicker.
+        except OSError as error:
+            self.scan.errors[found.source.pk][found.path] = cause(error)
+        else:
+            if self.followers.setdefault(follower.file.id, follower) is not follower:
+                follower.file.close()
+
+    def drop(self, key: str) -> None:
+        self.followers.pop(key).file.close()
+        self.departed.discard(key)
+
+    def close(self) -> None:
+        for key in list(self.followers):
+            self.drop(key)
+
+    def report(self, now: float) -> None:
+        """Write each source's status if it has changed, and now and then as a sign of life."""
+        self.reported_at = now
+        by_source: dict[int, list[Follower]] = {pk: [] for pk in self.sources}
+        for follower in self.followers.values():
+            by_source[follower.found.source.pk].append(follower)
+        for pk, followers in by_source.items():
+            errors = self.scan.errors[pk] | {f.file.path: f.error for f in followers if f.error}
+            status = {
+                "files": len(followers),
+                "lag": sum(follower.lag for follower in followers),
+                "errors": {
+                    printable(path): printable(error)
+                    for path, error in islice(errors.items(), MAX_ERRORS_SHOWN)
+                },
+            }
+            then, reported = self.reports.get(pk, (now, None))
+            if status != reported or now >= then + REPORT_INTERVAL.total_seconds():
+                status_of(self.sources[pk]).update(**status, reported_at=timezone.now())
+                self.reports[pk] = (now, status)
+
+
+def rank(follower: Follower) -> tuple[bool, bool]:
+    return follower.file.compressed, live_name(follower.file.path) != follower.file.path
+
+
+def status_of(source: Source) -> QuerySet[SourceStatus]:
+    return SourceStatus.objects.filter(source=source, host=settings.LOGOPS_HOST_NAME)
+
+
+def count_records(source: Source, count: int) -> None:
+    status_of(source).update(records=F("records") + count)
+
+
+def raise_open_file_limit() -> int:
+    """Allow this process as many open files as it may need, and return how many to follow."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_FILES + SPARE_DESCRIPTORS
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if 0 <= soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed - SPARE_DESCRIPTORS
+
+
+def repeat(step: Callable[[float], float], stopping: threading.Event, *, name: str) -> None:
+    """Run the step until told to stop, waiting as long as it asks, through any failure."""
+    failing = False
+    while not stopping.is_set():
+        started = time.monotonic()
+        try:
+            wait = step(started) - (time.monotonic() - started)
+        except Exception as error:
+            if not failing:
+                traced = not isinstance(error, OUTAGES)
+                logger.error("The %s is paused and will retry: %s", name, error, exc_info=traced)
+            connection.close()
+            failing, wait = True, FAILURE_WAIT
+        else:
+            if failing:
+                logger.warning("The %s is working again", name)
+            failing = False
+        time.sleep(max(0, wait))
+    connection.close()
+
+
+def run_collector() -> None:
+    """Collect and generate until SIGTERM or SIGINT."""
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    generating = threading.Thread(
+        target=repeat, args=[SharedGenerator().step, stopping], kwargs={"name": "generator"}
+    )
+    generating.start()
+    try:
+        repeat(Collector(max_files=raise_open_file_limit()).step, stopping, name="collector")
+    finally:
+        stopping.set()
+        generating.join()

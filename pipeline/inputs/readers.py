@@ -1,0 +1,230 @@
+"""Cuts a run of bytes into batches and stores them. Importing this loads Polars."""
+
+import io
+import threading
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from pipeline.inputs.log_file import SAMPLE, LogFile
+from pipeline.inputs.opening import READ_ERRORS
+from pipeline.inputs.positions import StalePosition, move
+from pipeline.models import FilePosition
+from pipeline.parsing.parser import Flush, Options, Parsed, parse
+from pipeline.storage.batches import MAX_TABLE_BATCH, store
+
+MIB = 1024 * 1024
+PROBE = 64 * 1024  # Enough text to judge the length of its lines.
+MIN_BACKLOG = 4 * MAX_TABLE_BATCH  # Fewer records are not worth a segment of their own.
+READ_AHEAD = 96 * MIB  # How much of a stream may wait in memory.
+
+
+class Reader:
+    """Stores the bytes in `pending`, which a subclass may top up from its input."""
+
+    def __init__(self, name: str, options: Options, *, max_batch_bytes: int = 8 * MIB) -> None:
+        self.name = name
+        self.options = options
+        self.max_batch_bytes = max_batch_bytes
+        self.pending = bytearray()
+        self.state: dict[str, Any] = {}
+        self.written_at = timezone.now()
+        self.damage: Exception | None = None  # What ended the input early.
+        self.stored_records = 0
+        self.stored_bytes = 0
+        self.on_batch: Callable[[int], object] = lambda records: None  # Runs in the transaction.
+
+    def fill(self, size: int) -> None:
+        """Make at least `size` bytes pending, if the input has them."""
+
+    def waiting(self) -> int:
+        """About how many bytes are known to wait, read or not."""
+        return len(self.pending)
+
+    def advance(self, parsed: Parsed) -> None:
+        """Note in the batch's transaction how far the input is stored."""
+        self.on_batch(parsed.frame.height)
+
+    def forget(self, count: int) -> None:
+        del self.pending[:count]
+
+    def store_batch(self, flush: Flush) -> bool:
+        """Store the next batch, and return whether more could be stored at once.
+
+        `flush` says what to do with an open record at the end of the input.
+        """
+        size, backlog = self.plan()
+        while True:
+            self.fill(size + 1)
+            at_end = len(self.pending) <= size
+            data = bytes(memoryview(self.pending)[:size])
+            parsed = parse(
+                data,
+                self.options,
+                state=self.state,
+                written_at=self.written_at,
+                flush=(Flush.LINES if self.damage else flush) if at_end else Flush.NONE,
+                max_records=None if backlog else MAX_TABLE_BATCH,
+            )
+            if parsed.consumed or at_end:
+                break
+            size *= 2  # One record is longer than the batch.
+        if parsed.consumed:
+            store(self.name, parsed.frame, advance=lambda: self.advance(parsed), backlog=backlog)
+            self.forget(parsed.consumed)
+            self.state = parsed.state
+            self.stored_records += parsed.frame.height
+            self.stored_bytes += parsed.consumed
+        more = not at_end or (not backlog and parsed.frame.height == MAX_TABLE_BATCH)
+        if self.damage and not more:
+            raise self.damage
+        return more
+
+    def drain(self) -> None:
+        """Store everything, as at the end of the input."""
+        while self.store_batch(Flush.ALL):
+            pass
+
+    def plan(self) -> tuple[int, bool]:
+        """Return the next batch's size in bytes, and whether it is too old for the table."""
+        self.fill(PROBE)
+        if self.stored_records > MAX_TABLE_BATCH:
+            record_bytes = self.stored_bytes / self.stored_records
+        else:
+            record_bytes = PROBE / max(1, self.pending.count(b"\n", 0, PROBE))
+        surplus = self.waiting() - record_bytes * settings.LOGOPS_TABLE_RECORDS
+        backlog = surplus >= record_bytes * MIN_BACKLOG
+        # A little under a full batch, so that no text is parsed only to be put back.
+        size = surplus if backlog else record_bytes * MAX_TABLE_BATCH * 0.97
+        return min(int(size), self.max_batch_bytes), backlog
+
+
+class FileReader(Reader):
+    """Stores a file from its position on, moving the position with each batch."""
+
+    def __init__(
+        self, file: LogFile, position: FilePosition, name: str, options: Options, **limits: int
+    ) -> None:
+        super().__init__(name or position.path, options, **limits)
+        self.file = file
+        self.position = position
+        self.state = position.state
+        self.tail = file.before(position.offset)
+        self.detached = False  # The file has other content now; only `pending` is left of ours.
+        if zlib.crc32(self.tail) != position.tail_checksum:
+            raise StalePosition
+
+    @property
+    def read_until(self) -> int:
+        return self.position.offset + len(self.pending)
+
+    def is_intact(self) -> bool:
+        """Whether the file still has what was read from it."""
+        if self.file.compressed:
+            return True
+        head = bytes(self.position.head)
+        last = (self.tail + self.pending[-SAMPLE:])[-SAMPLE:]
+        return self.file.read(0, len(head)) == head and self.file.before(self.read_until) == last
+
+    def fill(self, size: int) -> None:
+        if self.detached or self.damage or len(self.pending) >= size:
+            return
+        if self.file.compressed:
+            self.decompress(size)
+        else:
+            data = self.file.read(self.read_until, size - len(self.pending))
+            # Checked after the read, as a truncation could fall between a check and the read.
+            if not self.is_intact():
+                raise StalePosition
+            self.pending += data
+        self.written_at = self.file.written_at
+
+    def decompress(self, size: int) -> None:
+        try:
+            # Piece by piece, so that what lies before a damaged spot is kept.
+            while len(self.pending) < size and (piece := self.file.content.read1(MIB)):
+                self.pending += piece
+        except READ_ERRORS as error:
+            self.damage = error
+
+    def waiting(self) -> int:
+        length = 0 if self.detached else self.file.estimated_length()
+        return max(len(self.pending), length - self.position.offset)
+
+    def advance(self, parsed: Parsed) -> None:
+        head = self.head_after(parsed.consumed)
+        move(
+            self.position,
+            offset=self.position.offset + parsed.consumed,
+            head=head,
+            head_checksum=zlib.crc32(head),
+            tail_checksum=zlib.crc32(self.tail_after(parsed.consumed)),
+            state=parsed.state,
+            written_at=self.written_at,
+        )
+        super().advance(parsed)
+
+    def forget(self, count: int) -> None:
+        self.position.head, self.tail = self.head_after(count), self.tail_after(count)
+        self.position.offset += count
+        super().forget(count)
+
+    def head_after(self, count: int) -> bytes:
+        if self.position.offset >= SAMPLE:
+            return bytes(self.position.head)
+        return (self.tail + self.pending[: min(count, SAMPLE)])[:SAMPLE]
+
+    def tail_after(self, count: int) -> bytes:
+        return (self.tail + self.pending[max(0, count - SAMPLE) : count])[-SAMPLE:]
+
+    def store_batch(self, flush: Flush) -> bool:
+        more = super().store_batch(Flush.ALL if self.file.compressed else flush)
+        if self.file.compressed and not more:
+            move(self.position, finished=self.file.version)
+        return more
+
+
+class StreamReader(Reader):
+    """Stores a pipe, which has no position. A thread reads ahead, to tell a backlog by."""
+
+    def __init__(
+        self, stream: io.BufferedIOBase, name: str, options: Options, **limits: int
+    ) -> None:
+        super().__init__(name, options, **limits)
+        self.arrived = bytearray()
+        self.ended = False
+        self.failure: Exception | None = None
+        self.changed = threading.Condition()
+        threading.Thread(target=self.read_ahead, args=[stream], daemon=True).start()
+
+    def read_ahead(self, stream: io.BufferedIOBase) -> None:
+        try:
+            while piece := stream.read1(MIB):
+                with self.changed:
+                    self.arrived += piece
+                    self.changed.notify()
+                    self.changed.wait_for(lambda: not self.is_full())
+        except READ_ERRORS as error:
+            self.failure = error
+        with self.changed:
+            self.ended = True
+            self.changed.notify()
+
+    def is_full(self) -> bool:
+        return len(self.arrived) + len(self.pending) >= READ_AHEAD
+
+    def gather(self, timeout: float) -> tuple[bool, bool]:
+        """Take what arrives within the timeout. Return whether anything did, and if that is all."""
+        with self.changed:
+            self.changed.notify()
+            self.changed.wait_for(lambda: self.ended or self.is_full(), timeout)
+            grew = bool(self.arrived)
+            self.pending += self.arrived
+            self.arrived.clear()
+            self.damage = self.failure
+            if grew:
+                self.written_at = timezone.now()
+            return grew, self.ended

@@ -1,0 +1,12 @@
+from django.core.management import CommandError
+
+from pipeline.inputs.paths import ProtectedPath, absolute, is_protected
+from pipeline.models import Source
+
+
+def watch(pattern: str) -> Source:
+    """Make sure that an enabled source collects this file, folder or glob."""
+    pattern = absolute(pattern)
+    if is_protected(pattern):
+        raise CommandError(f"Cannot watch {pattern}: {ProtectedPath()}.")
+    return Source.objects.update_or_create(pattern=pattern, defaults={"enabled": True})[0]

@@ -1,0 +1,77 @@
+from typing import Any, Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from pipeline.inputs.paths import is_protected
+from pipeline.inputs.samples import DEFAULT_LEVELS, FORMATS, MIXED, level_weights
+
+MIN_RATE = 0.01
+MAX_RATE = 50_000
+
+
+class Generator(models.Model):
+    """The one generator that all collectors share."""
+
+    SETTINGS = ("running", "rate", "format", "levels", "seed", "source", "output")
+    SUPERUSER_FIELDS = ("output",)
+
+    running = models.BooleanField(default=False)
+    rate = models.FloatField(
+        default=10,
+        validators=[MinValueValidator(MIN_RATE), MaxValueValidator(MAX_RATE)],
+        help_text="Records a second, from all collectors together.",
+    )
+    format = models.CharField(
+        max_length=20, default=MIXED, choices=[(name, name) for name in (MIXED, *FORMATS)]
+    )
+    levels = models.CharField(
+        max_length=200, default=DEFAULT_LEVELS, help_text="The share of each level."
+    )
+    seed = models.BigIntegerField(
+        null=True, blank=True, help_text="The same seed gives the same events. Empty: random."
+    )
+    source = models.CharField(
+        max_length=200, default="generator", help_text="The name that stored records carry."
+    )
+    output = models.CharField(
+        max_length=1000, blank=True, help_text="Append to this file. Empty: store the records."
+    )
+
+    records = models.BigIntegerField(default=0, editable=False)
+    # The time up to which records have been made. Null until a collector sees the generator run.
+    made_until = models.DateTimeField(null=True, editable=False)
+    last_batch_at = models.DateTimeField(null=True, editable=False)
+    measured_rate = models.FloatField(default=0, editable=False)
+    readings = models.JSONField(default=list, editable=False)  # Recent [seconds, records] pairs.
+    error = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_generator")]
+        default_permissions = ("view", "change")
+        verbose_name_plural = "generator"
+
+    def __str__(self) -> str:
+        return "Generator"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Save the settings and begin pacing afresh. The count belongs to the collectors."""
+        if not self._state.adding:
+            self.made_until, self.readings, self.error = None, [], ""
+            kwargs["update_fields"] = [*self.SETTINGS, "made_until", "readings", "error"]
+        super().save(*args, **kwargs)
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls.objects.get_or_create(id=1)[0]
+
+    def clean(self) -> None:
+        if self.rate != self.rate:  # NaN passes every range check.
+            raise ValidationError({"rate": "Enter a number."})
+        try:
+            level_weights(self.levels)
+        except ValueError as error:
+            raise ValidationError({"levels": str(error)}) from error
+        if self.output and (not self.output.startswith("/") or is_protected(self.output)):
+            raise ValidationError({"output": "Give a full path outside logops's own data."})
