@@ -1,0 +1,136 @@
+"""Random queries, each written both as text and as a plain Python filter."""
+
+import operator
+import re
+from collections import Counter
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from random import Random
+
+import pytest
+
+from pipeline.models import LogRecord, RecordCounter, Segment
+from pipeline.parsing.levels import LEVELS
+from pipeline.search import counts, records
+from pipeline.search.criteria import Search
+from pipeline.storage import sealing, table
+from pipeline.storage.batches import store
+from pipeline.storage.rotation import rotate
+from tests.storage.samples import NOON, batch, record
+
+WORDS = ["timeout", "TimeOut", "Été", "éTÉ", "a.b", "axb", "--force", "12:30:05", "user:ann", "f()"]
+VALUES = [200, 404, 500, -1, 2.5, "500", "ann", "Ann Lee", "/api/v1", "/API/", "n/a"]
+NAMES = ["status", "user", "path", "took", "http.code"]
+SOURCES = ["nginx", "nginx-2", "app"]
+COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def random_record(random):
+    return record(
+        " ".join(random.choices(WORDS, k=3)),
+        second=random.randrange(8) / 2,
+        level=random.choice(LEVELS),
+        fields={name: random.choice(VALUES) for name in random.sample(NAMES, random.randrange(5))},
+    )
+
+
+def random_term(random):
+    word, name, value = random.choice(WORDS), random.choice(NAMES), str(random.choice(VALUES))
+    sign, compare = random.choice(list(COMPARISONS.items()))
+    level, number = random.choice(LEVELS), random.choice([0, 2.5, 404])
+    phrase = f"{word} {random.choice(WORDS)[0]}"
+    glob = random.choice(["/api*", "*n*", "5*0", "ann"])
+
+    def has(each, text):
+        return text.lower() in each["raw"].lower()
+
+    def field_test(name, pattern):
+        def test(each):
+            if name in each["fields"]:
+                return fnmatchcase(str(each["fields"][name]).lower(), pattern.lower())
+            return has(each, f"{name}:{pattern}")
+
+        return test
+
+    def compares(each):
+        text = str(each["fields"].get(name))
+        return bool(re.fullmatch(r"-?[\d.]+", text)) and compare(float(text), number)
+
+    def ranks(each):
+        ranked = compare(LEVELS.index(each["level"]), LEVELS.index(level))
+        return ranked and each["level"] != "unknown"
+
+    return random.choice(
+        [
+            (word, field_test("user", "ann") if word == "user:ann" else lambda r: has(r, word)),
+            (f'"{phrase}"', lambda each: has(each, phrase)),
+            (r're:"T\w+t a.b"', lambda each: bool(re.search(r"T\w+t a.b", each["raw"]))),
+            (f"level:{level}", lambda each: each["level"] == level),
+            (f"level{sign}{level}", ranks),
+            ("source:nginx*", lambda each: each["source"].startswith("nginx")),
+            ("source:app", lambda each: each["source"] == "app"),
+            (f'{name}:"{value}"', field_test(name, value)),
+            (f"{name}:{glob}", field_test(name, glob)),
+            (f"{name}:*", lambda each: name in each["fields"]),
+            (f"{name}{sign}{number}", compares),
+        ]
+    )
+
+
+def random_query(random, depth=2):
+    if not depth or random.random() < 0.3:
+        return random_term(random)
+    (a, first), (b, second) = random_query(random, depth - 1), random_query(random, depth - 1)
+    return random.choice(
+        [
+            (f"({a} {b})", lambda each: first(each) and second(each)),
+            (f"({a} AND {b})", lambda each: first(each) and second(each)),
+            (f"({a} OR {b})", lambda each: first(each) or second(each)),
+            (f"NOT {a}", lambda each: not first(each)),
+            (f"-({a})", lambda each: not first(each)),
+        ]
+    )
+
+
+def check(random, stored):
+    query, wanted = random_query(random)
+    since, until = (NOON + timedelta(seconds=random.choice(ends)) for ends in ([0, 1], [3, 9]))
+    search = Search.parse(query, since.isoformat(), until.isoformat())
+    expected = [each for each in stored if wanted(each) and since <= each["time"] < until]
+    expected.sort(key=lambda each: (each["time"], each["id"]), reverse=True)
+
+    size, cursor, paged = random.choice([7, 20, 100]), None, []
+    while not paged or cursor:
+        found, cursor = records.page(search, size, cursor)
+        paged.append(found["id"].to_list())
+    assert [pk for ids in paged for pk in ids] == [each["id"] for each in expected], query
+    assert counts.count(search) == len(expected), query
+    name = random.choice(NAMES)
+    values = Counter(str(each["fields"][name]) for each in expected if name in each["fields"])
+    assert dict(counts.count_by(search, name).counts.rows()) == values, query
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("seed", range(4))
+def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings):
+    settings.LOGOPS_TABLE_RECORDS = 5
+    random, stored = Random(seed), []
+
+    def add_batches():
+        for backlog in random.sample([False, True], 2):
+            source, entries = random.choice(SOURCES), [random_record(random) for _ in range(12)]
+            store(source, batch(*entries), backlog=backlog)
+            for entry in entries:
+                stored.append(entry | {"id": len(stored) + 1, "source": source})
+
+    def seal():
+        assert sealing.seal(RecordCounter.read())
+
+    def trim():
+        assert sum(table.trim())
+
+    for stage in (add_batches, seal, add_batches, trim, rotate):
+        stage()
+        for _ in range(8):
+            check(random, stored)
+    assert (Segment.objects.live().count(), LogRecord.objects.count()) == (1, 5)
