@@ -10,7 +10,7 @@ import resource
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -157,8 +157,8 @@ def status_of(source: Source) -> QuerySet[SourceStatus]:
     return SourceStatus.objects.filter(source=source, host=settings.LOGOPS_HOST_NAME)
 
 
-def count_records(source: Source, count: int) -> None:
-    status_of(source).update(records=F("records") + count)
+def count_records(source: Source, batch: Sized) -> None:
+    status_of(source).update(records=F("records") + len(batch))
 
 
 def raise_open_file_limit() -> int:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pipeline.inputs.log_file import file_id
 from pipeline.inputs.opening import cause
-from pipeline.inputs.paths import earlier_names, is_protected
+from pipeline.inputs.paths import earlier_names, is_protected, printable
 from pipeline.inputs.positions import host_positions
 from pipeline.models import Source
 
@@ -90,7 +90,9 @@ class Scan:
                 new_path = str(folder / original) if recent else None
                 self.add(file_id(status), Found(source, path, new_path))
         if others:  # One of them may be a file that was being read, under a name of any kind.
-            known = host_positions().filter(path__startswith=folder, file_id__isnull=False)
+            known = host_positions().filter(
+                path__startswith=printable(str(folder)), file_id__isnull=False
+            )
             for known_id, path in known.values_list("file_id", "path"):
                 if (
                     known_id in others

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -32,7 +32,7 @@ OUTAGES = (InterfaceError, OperationalError)
 class Follower:
     """Times are those of `time.monotonic()`."""
 
-    def __init__(self, found: Found, on_batch: Callable[[int], object]) -> None:
+    def __init__(self, found: Found, on_batch: Callable[[Sized], object]) -> None:
         self.found = found
         self.file = LogFile(found.path)
         self.on_batch = on_batch
@@ -109,7 +109,7 @@ class Follower:
         _, reader = self.remainders[0]
         self.remainders[0] = (now + ROTATED_LINE_WAIT, reader)  # In case this fails.
         with suppress(StalePosition, ValueError):  # The copy was read instead, or it is not text.
-            reader.drain()
+            list(reader.batches())
         del self.remainders[0]
 
     def store_batch(self, now: float) -> None:
@@ -119,7 +119,7 @@ class Follower:
             self.read_at = math.inf
             return
         lines_at, all_at = self.changed_at + RECORD_WAIT, self.changed_at + LINE_WAIT
-        if self.file.path != self.reader.position.path or self.file.moved:
+        if self.file.name != self.reader.position.path or self.file.moved:
             all_at = max(self.changed_at, self.renamed_at) + ROTATED_LINE_WAIT
         flush = Flush.ALL if now >= all_at else Flush.LINES if now >= lines_at else Flush.NONE
         if self.reader.store_batch(flush):

@@ -1,12 +1,11 @@
 """Makes sample records at a steady rate, into storage or a file."""
 
-import io
 import os
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
-from stat import S_ISREG
+from typing import BinaryIO
 
 from django.db.models import F
 from django.utils import timezone
@@ -14,7 +13,7 @@ from django.utils import timezone
 from pipeline.inputs.log_file import open_without_waiting
 from pipeline.inputs.opening import cause
 from pipeline.inputs.options import parser_options
-from pipeline.inputs.paths import ProtectedPath, is_protected, refuse_protected
+from pipeline.inputs.paths import ProtectedPath, is_protected, refuse_unsafe
 from pipeline.inputs.positions import StalePosition
 from pipeline.inputs.samples import Samples
 from pipeline.models import Generator
@@ -34,20 +33,22 @@ def store_lines(source: str, lines: bytes, advance: Callable[[], None] | None = 
     store(source, parsed.frame, advance=advance)
 
 
-def open_output(path: str) -> io.FileIO:
+def open_output(path: str) -> BinaryIO:
     """Open a file for appending, unless it is one of logops's own."""
     if is_protected(path):
         raise ProtectedPath
-    file = io.FileIO(path, "a", opener=open_without_waiting)
+    file = open(path, "ab", opener=open_without_waiting)  # noqa: SIM115
     try:
-        status = os.fstat(file.fileno())
-        if not S_ISREG(status.st_mode):
-            raise OSError("it is not a regular file")
-        refuse_protected(path, status)
+        refuse_unsafe(path, os.fstat(file.fileno()))
     except OSError:
         file.close()
         raise
     return file
+
+
+def append(file: BinaryIO, lines: bytes) -> None:
+    file.write(lines)
+    file.flush()
 
 
 class SharedGenerator:
@@ -92,7 +93,7 @@ class SharedGenerator:
         if generator.output:
             with open_output(generator.output) as file:
                 advance()
-                file.write(lines)
+                append(file, lines)
         else:
             store_lines(generator.source, lines, advance)
         return count

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pipeline.inputs.opening import decompressed
-from pipeline.inputs.paths import refuse_protected
+from pipeline.inputs.paths import printable, refuse_unsafe
 
 SAMPLE = 1024  # Content is recognised by this many bytes at its start, and before an offset.
 
@@ -32,7 +32,7 @@ class LogFile:
         self.path = path
         self.raw = open(path, "rb", opener=open_without_waiting)  # noqa: SIM115
         try:
-            refuse_protected(path, self.stat())
+            refuse_unsafe(path, self.stat())
             self.id = file_id(self.stat())
             self.rewind()
         except OSError:
@@ -52,6 +52,10 @@ class LogFile:
         self.raw.seek(0, os.SEEK_END)  # Drops what is buffered.
         self.raw.seek(0)
         self.content: io.BufferedIOBase = decompressed(self.raw)
+
+    @property
+    def name(self) -> str:
+        return printable(self.path)
 
     @property
     def compressed(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 
 from django.conf import settings
 
@@ -43,8 +44,10 @@ def is_protected(path: str | Path) -> bool:
     return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
 
 
-def refuse_protected(path: str, opened: os.stat_result) -> None:
+def refuse_unsafe(path: str, opened: os.stat_result) -> None:
     """Check a file after opening it, so that swapping a link in between gains nothing."""
+    if not S_ISREG(opened.st_mode):
+        raise OSError("it is not a regular file")
     real = Path(path).resolve()
     if is_protected(real):
         raise ProtectedPath

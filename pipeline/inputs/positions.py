@@ -19,7 +19,7 @@ from django.db.models import Q, QuerySet
 
 from pipeline.inputs.log_file import SAMPLE, LogFile, file_id_at
 from pipeline.inputs.opening import READ_ERRORS
-from pipeline.inputs.paths import earlier_names, live_name
+from pipeline.inputs.paths import earlier_names, live_name, printable
 from pipeline.models import FilePosition
 
 COPY_SLACK = timedelta(seconds=2)  # How long after its last read a copier may still write.
@@ -85,14 +85,14 @@ def adopt(file: LogFile, new_path: str | None) -> FilePosition | None:
     head = file.read(0, SAMPLE)
     if not head:
         return None
-    for known in starting_with(head, file.path):
+    for known in starting_with(head, file.name):
         is_copy = is_named_as_copy(file, known)
         if not is_copy and not may_replace(file, known):
             continue
         if holder := open_holder(known, near=file.path):
             with closing(holder):
                 if is_copy and file.before(length := file.length()) == holder.before(length):
-                    raise Duplicate(holder.path)
+                    raise Duplicate(holder.name)
                 if not holds(holder, known):  # Truncated in the middle of that comparison.
                     raise StalePosition
         elif holds(file, known):
@@ -107,8 +107,8 @@ def adopt(file: LogFile, new_path: str | None) -> FilePosition | None:
         return FilePosition.objects.create(
             host=position_host(),
             file_id=file.id,
-            path=new_path,
-            live_name=live_name(new_path),
+            path=printable(new_path),
+            live_name=live_name(printable(new_path)),
             head=head,
             head_checksum=zlib.crc32(head),
             written_at=file.written_at,
@@ -127,8 +127,8 @@ def starting_with(head: bytes, path: str) -> Iterator[FilePosition]:
 
 def is_named_as_copy(file: LogFile, known: FilePosition) -> bool:
     """Whether rotation could have made this file from the position's."""
-    renamed = file.path != known.path and known.path in earlier_names(file.path)
-    return live_name(file.path) == known.live_name and (renamed or file.compressed or file.moved)
+    renamed = file.name != known.path and known.path in earlier_names(file.name)
+    return live_name(file.name) == known.live_name and (renamed or file.compressed or file.moved)
 
 
 def may_replace(file: LogFile, known: FilePosition) -> bool:
@@ -136,7 +136,7 @@ def may_replace(file: LogFile, known: FilePosition) -> bool:
 
     A log's next generation may well open with the same lines, and must not be taken for that.
     """
-    if file.path != known.path:
+    if file.name != known.path:
         return known.offset >= SAMPLE
     if known.file_id is None or host_positions().filter(path=known.path, pk__gt=known.pk).exists():
         return False

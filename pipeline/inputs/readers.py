@@ -1,11 +1,10 @@
 """Cuts a run of bytes into batches and stores them. Importing this loads Polars."""
 
-import io
-import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import polars as pl
 from django.conf import settings
 from django.utils import timezone
 
@@ -19,23 +18,24 @@ from pipeline.storage.batches import MAX_TABLE_BATCH, store
 MIB = 1024 * 1024
 PROBE = 64 * 1024  # Enough text to judge the length of its lines.
 MIN_BACKLOG = 4 * MAX_TABLE_BATCH  # Fewer records are not worth a segment of their own.
-READ_AHEAD = 96 * MIB  # How much of a stream may wait in memory.
 
 
 class Reader:
     """Stores the bytes in `pending`, which a subclass may top up from its input."""
 
-    def __init__(self, name: str, options: Options, *, max_batch_bytes: int = 8 * MIB) -> None:
+    max_batch_bytes = 8 * MIB
+
+    def __init__(self, name: str, options: Options) -> None:
         self.name = name
         self.options = options
-        self.max_batch_bytes = max_batch_bytes
         self.pending = bytearray()
         self.state: dict[str, Any] = {}
         self.written_at = timezone.now()
         self.damage: Exception | None = None  # What ended the input early.
         self.stored_records = 0
         self.stored_bytes = 0
-        self.on_batch: Callable[[int], object] = lambda records: None  # Runs in the transaction.
+        self.later_bytes = 0  # What other inputs will store after this one.
+        self.on_batch: Callable[[pl.DataFrame], object] = lambda _: None  # In the transaction.
 
     def fill(self, size: int) -> None:
         """Make at least `size` bytes pending, if the input has them."""
@@ -46,7 +46,7 @@ class Reader:
 
     def advance(self, parsed: Parsed) -> None:
         """Note in the batch's transaction how far the input is stored."""
-        self.on_batch(parsed.frame.height)
+        self.on_batch(parsed.frame)
 
     def forget(self, count: int) -> None:
         del self.pending[:count]
@@ -83,10 +83,10 @@ class Reader:
             raise self.damage
         return more
 
-    def drain(self) -> None:
-        """Store everything, as at the end of the input."""
+    def batches(self) -> Iterator[None]:
+        """Store everything up to the end of the input, pausing between batches."""
         while self.store_batch(Flush.ALL):
-            pass
+            yield
 
     def plan(self) -> tuple[int, bool]:
         """Return the next batch's size in bytes, and whether it is too old for the table."""
@@ -95,7 +95,8 @@ class Reader:
             record_bytes = self.stored_bytes / self.stored_records
         else:
             record_bytes = PROBE / max(1, self.pending.count(b"\n", 0, PROBE))
-        surplus = self.waiting() - record_bytes * settings.LOGOPS_TABLE_RECORDS
+        window = record_bytes * settings.LOGOPS_TABLE_RECORDS
+        surplus = self.waiting() - max(0, window - self.later_bytes)
         backlog = surplus >= record_bytes * MIN_BACKLOG
         # A little under a full batch, so that no text is parsed only to be put back.
         size = surplus if backlog else record_bytes * MAX_TABLE_BATCH * 0.97
@@ -105,10 +106,8 @@ class Reader:
 class FileReader(Reader):
     """Stores a file from its position on, moving the position with each batch."""
 
-    def __init__(
-        self, file: LogFile, position: FilePosition, name: str, options: Options, **limits: int
-    ) -> None:
-        super().__init__(name or position.path, options, **limits)
+    def __init__(self, file: LogFile, position: FilePosition, name: str, options: Options) -> None:
+        super().__init__(name or position.path, options)
         self.file = file
         self.position = position
         self.state = position.state
@@ -185,46 +184,3 @@ class FileReader(Reader):
         if self.file.compressed and not more:
             move(self.position, finished=self.file.version)
         return more
-
-
-class StreamReader(Reader):
-    """Stores a pipe, which has no position. A thread reads ahead, to tell a backlog by."""
-
-    def __init__(
-        self, stream: io.BufferedIOBase, name: str, options: Options, **limits: int
-    ) -> None:
-        super().__init__(name, options, **limits)
-        self.arrived = bytearray()
-        self.ended = False
-        self.failure: Exception | None = None
-        self.changed = threading.Condition()
-        threading.Thread(target=self.read_ahead, args=[stream], daemon=True).start()
-
-    def read_ahead(self, stream: io.BufferedIOBase) -> None:
-        try:
-            while piece := stream.read1(MIB):
-                with self.changed:
-                    self.arrived += piece
-                    self.changed.notify()
-                    self.changed.wait_for(lambda: not self.is_full())
-        except READ_ERRORS as error:
-            self.failure = error
-        with self.changed:
-            self.ended = True
-            self.changed.notify()
-
-    def is_full(self) -> bool:
-        return len(self.arrived) + len(self.pending) >= READ_AHEAD
-
-    def gather(self, timeout: float) -> tuple[bool, bool]:
-        """Take what arrives within the timeout. Return whether anything did, and if that is all."""
-        with self.changed:
-            self.changed.notify()
-            self.changed.wait_for(lambda: self.ended or self.is_full(), timeout)
-            grew = bool(self.arrived)
-            self.pending += self.arrived
-            self.arrived.clear()
-            self.damage = self.failure
-            if grew:
-                self.written_at = timezone.now()
-            return grew, self.ended

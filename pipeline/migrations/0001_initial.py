@@ -95,6 +95,14 @@ class Migration(migrations.Migration):
                 ),
                 ("encoding", models.CharField(default="utf-8", max_length=50)),
                 (
+                    "date_order",
+                    models.CharField(
+                        blank=True,
+                        help_text="Of dates such as 01/02/2024: dmy, mdy or ymd.",
+                        max_length=3,
+                    ),
+                ),
+                (
                     "created_at",
                     models.DateTimeField(default=django.utils.timezone.now, editable=False),
                 ),

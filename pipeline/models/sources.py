@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.timezone import now
 
-from pipeline.inputs.options import parser_options
+from pipeline.inputs.options import OPTION_NAMES, parser_options
 from pipeline.inputs.paths import is_protected
 
 if TYPE_CHECKING:
@@ -40,6 +40,9 @@ class Source(models.Model):
         max_length=100, blank=True, help_text="For times that name no zone. Empty: the site's."
     )
     encoding = models.CharField(max_length=50, default="utf-8")
+    date_order = models.CharField(
+        max_length=3, blank=True, help_text="Of dates such as 01/02/2024: dmy, mdy or ymd."
+    )
     created_at = models.DateTimeField(default=now, editable=False)
 
     def __str__(self) -> str:
@@ -51,7 +54,7 @@ class Source(models.Model):
             errors["pattern"] = f"{self.pattern} is not a full path. Start it with a slash."
         elif self.pattern and is_protected(self.pattern):
             errors["pattern"] = f"{self.pattern} is part of logops's own data or secrets."
-        for field in ("format", "timezone", "encoding"):
+        for field in OPTION_NAMES:
             try:
                 if value := getattr(self, field):
                     parser_options(**{field: value})
@@ -60,8 +63,26 @@ class Source(models.Model):
         if errors:
             raise ValidationError(errors)
 
+    @property
+    def state(self) -> str:
+        if not self.enabled:
+            return "disabled"
+        if not self.current_statuses():
+            return "no collector"
+        if any(status.errors for status in self.current_statuses()):
+            return "errors"
+        return "collecting" if self.total("files") else "no files"
+
+    def current_statuses(self) -> list["SourceStatus"]:
+        since = now() - 3 * REPORT_INTERVAL
+        return [each for each in self.statuses.all() if self.enabled and each.reported_at > since]
+
+    def total(self, figure: str) -> float:
+        """Add up `files`, `lag` or `rate` over the collectors that are at work."""
+        return sum(getattr(status, figure) for status in self.current_statuses())
+
     def options(self) -> "Options":
-        return parser_options(self.format, self.timezone, self.encoding)
+        return parser_options(self.format, self.timezone, self.encoding, self.date_order)
 
 
 class Metered(models.Model):
@@ -102,10 +123,6 @@ class SourceStatus(Metered):
 
     def __str__(self) -> str:
         return self.host
-
-    @property
-    def collecting(self) -> bool:
-        return self.source.enabled and now() - self.reported_at < 3 * REPORT_INTERVAL
 
 
 class SourceStatistics(Metered):

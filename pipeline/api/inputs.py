@@ -1,0 +1,88 @@
+from copy import copy
+from typing import Any
+
+from rest_framework import serializers, viewsets
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from pipeline.inputs.options import OPTION_NAMES
+from pipeline.models import Generator, Source, SourceStatus
+
+
+class SettingsSerializer(serializers.ModelSerializer):
+    """Applies the model's own checks, and keeps its SUPERUSER_FIELDS from everybody else."""
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        edited: Any = copy(self.instance) or self.Meta.model()
+        for name, value in attrs.items():
+            guarded = name in edited.SUPERUSER_FIELDS and value != getattr(edited, name)
+            if guarded and not self.context["request"].user.is_superuser:
+                raise PermissionDenied(f"Only a superuser may set `{name}`.")
+            setattr(edited, name, value)
+        edited.clean()
+        return attrs
+
+
+class SourceStatusSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = SourceStatus
+        fields = ("host", "files", "records", "rate", "lag", "errors", "reported_at")
+
+
+class SourceSerializer(SettingsSerializer):
+    collectors = SourceStatusSerializer(source="statuses", many=True, read_only=True)
+
+    class Meta:
+        model = Source
+        fields = ("id", *Source.SUPERUSER_FIELDS, "name", *OPTION_NAMES, "state", "collectors")
+
+
+class SourceViewSet(viewsets.ModelViewSet):
+    """The files that collectors follow. Only a superuser decides which paths those are."""
+
+    queryset = Source.objects.prefetch_related("statuses")
+    serializer_class = SourceSerializer
+    filterset_fields = ("enabled",)
+    needs = {
+        "list": "pipeline.view_source",
+        "retrieve": "pipeline.view_source",
+        "create": "pipeline.add_source",
+        "update": "pipeline.change_source",
+        "partial_update": "pipeline.change_source",
+        "destroy": "pipeline.delete_source",
+    }
+
+    def perform_destroy(self, instance: Source) -> None:
+        if not self.request.user.is_superuser:
+            raise PermissionDenied("Only a superuser may delete a source.")
+        instance.delete()
+
+
+class GeneratorSerializer(SettingsSerializer):
+    class Meta:
+        model = Generator
+        fields = (*Generator.SETTINGS, "measured_rate", "records", "error")
+
+
+class GeneratorViewSet(viewsets.GenericViewSet):
+    """The generator of sample records. Set `running` to start or stop it."""
+
+    serializer_class = GeneratorSerializer
+    pagination_class = None
+    filter_backends = ()
+    needs = {"list": "pipeline.view_generator", "change": "pipeline.change_generator"}
+
+    @classmethod
+    def as_view(cls, actions: Any = None, **options: Any) -> Any:
+        # There is one generator, so it is changed where a router would only list.
+        return super().as_view({**actions, "put": "change", "patch": "change"}, **options)
+
+    def list(self, request: Request) -> Response:
+        return Response(self.get_serializer(Generator.load()).data)
+
+    def change(self, request: Request) -> Response:
+        serializer = self.get_serializer(Generator.load(), data=request.data, partial=True)
+        serializer.is_valid(raise_exception=True)
+        serializer.save()
+        return Response(serializer.data)
