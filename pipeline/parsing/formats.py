@@ -1,7 +1,8 @@
 """The formats that are recognised by themselves. A line has the first one that it fits.
 
 Patterns are in the syntax of Rust's `regex`, and match at the start of a line. The groups `time`,
-`level` and `message` fill those parts of the record, and any other group is a field.
+`level` and `message` fill those parts of the record, and any other group is a field. `_extra` is
+more fields as JSON, and `_fragment` says that the stream's next line goes on with this one.
 """
 
 import re
@@ -28,22 +29,22 @@ class Format:
 
 def _access(groups: pl.DataFrame) -> pl.DataFrame:
     """Split `"referrer" "user agent" anything else`, which is far quicker than a pattern."""
-    tail, texts = pl.col("tail"), pl.col("referrer", "user_agent", "trailer")
-    if groups["tail"].str.contains("\\", literal=True).any():
+    tail, quoted = pl.col("tail"), pl.col("before") == " "
+    trailer = pl.when(quoted).then("trailer").otherwise(tail).str.strip_prefix(' "-"')
+    texts = {name: pl.when(quoted).then(name) for name in ("referrer", "user_agent")}
+    fields = {**texts, "trailer": trailer.str.strip_prefix(" ")}
+    if (escaped := groups["tail"].str.contains("\\", literal=True)).any():
         # No line holds a NUL, so one can stand in for an escaped quote.
-        tail = tail.str.replace_many({r"\\": "\\", r"\"": "\0", r"\x22": "\0"})
-        texts = texts.str.replace_all("\0", '"', literal=True)
-    names = ["before", "referrer", "between", "user_agent", "trailer"]
-    trailer = pl.when(pl.col("before") == " ").then("trailer").otherwise("tail")
-    return (
-        groups.with_columns(tail.str.splitn('"', 5).struct.rename_fields(names).struct.unnest())
-        .with_columns(texts, pl.col("bytes").replace("-", "0"))
-        .with_columns(
-            pl.when(pl.col("before") == " ").then(pl.col("referrer", "user_agent")),
-            trailer=trailer.str.strip_prefix(' "-"').str.strip_chars_start(" "),
-        )
-        .drop("tail", "before", "between")
-    )
+        masks = {r"\\": "\\", r"\"": "\0", r"\x22": "\0"}
+        tail = pl.coalesce(pl.when(escaped).then(tail).str.replace_many(masks), tail)
+        fields = {
+            name: pl.coalesce(pl.when(escaped).then(text).str.replace_many({"\0": '"'}), text)
+            for name, text in fields.items()
+        }
+    parts = groups.select(tail.str.splitn('"', 5)).to_series().struct.unnest()
+    parts.columns = ["before", "referrer", "between", "user_agent", "trailer"]
+    size = pl.when(pl.col("bytes") == "-").then(pl.lit("0")).otherwise("bytes")
+    return groups.hstack(parts).with_columns(bytes=size, **fields).drop("tail", "before", "between")
 
 
 _FACILITIES = (
@@ -72,13 +73,16 @@ def _structured_data(groups: pl.DataFrame) -> pl.DataFrame:
         }
         return to_json(fields)
 
-    known = {data: as_json(data) for data in groups["extra"].unique()}
-    extra = pl.col("extra").replace_strict(known, return_dtype=pl.String)
+    known = {data: as_json(data) for data in groups["_extra"].unique()}
+    extra = pl.col("_extra").replace_strict(known, return_dtype=pl.String)
     return _priority(groups).with_columns(extra)
 
 
 def _nginx_error(groups: pl.DataFrame) -> pl.DataFrame:
-    request = r', client: (?P<client>[^,]+), server: [^,]*(?:, request: "(?P<method>[A-Z]+) (?P<path>\S+))?'
+    request = (
+        ", client: (?P<client>[^,]+), server: [^,]*"
+        '(?:, request: "(?P<method>[A-Z]+) (?P<path>[^ ]+))?'
+    )
     return groups.with_columns(pl.col("message").str.extract_groups(request).struct.unnest())
 
 
@@ -92,12 +96,12 @@ _ANY_CASE = f"{_UPPER}|{_UPPER.lower()}|{_UPPER.title()}"
 LEVEL = f"(?P<level>{_UPPER})"
 ANY_LEVEL = f"(?P<level>{_ANY_CASE})"
 # Among other words, a level must be in capitals or set apart: "no error found" states none.
-MARKED_LEVEL = rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|level=) ?(?:{_ANY_CASE}) *[\]>|:]"
+MARKED_LEVEL = rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|PHP) ?(?:{_ANY_CASE}) *[\]>|:]"
 TIME = f"(?P<time>{ISO_TIME})"
 MESSAGE = "(?P<message>.*)"
 PID = "(?P<pid>[0-9]+)"
 WORD = "[!-~]+"
-ADDRESS = "[0-9A-Za-z_.:%-]+"
+ADDRESS = "[0-9A-Za-z_:][0-9A-Za-z_.:%-]*"
 WEB_TIME = rf"\[(?P<time>[0-9]{{1,2}}/{MONTH}/[0-9]{{4}}[: ][^\]]+)\]"
 REQUEST = (
     r'"(?:(?P<method>[A-Z_-]+) (?P<path>(?:[^"\\]|\\.)+?)(?: (?P<protocol>[A-Z]+/[0-9.]+))?'
@@ -110,6 +114,12 @@ RFC_TIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{CLOCK}(?:Z|[+-][0-9]{{2}}:?[0-9]
 HOST = "(?P<host>[0-9A-Za-z_.:-]*[0-9A-Za-z])"
 TAG = rf"(?P<app>[!-9;-Z\\-~]+(?: [0-9A-Za-z ]+?)??)(?:\[{PID}\](?: \([^)]*\))?:?|:)(?: +|$)"
 ONE_WORD_TAG = rf"(?P<app>[!-9;-Z\\-~]+)(?:\[{PID}\])?:(?: +|$)"
+POSTGRESQL_LEVEL = (
+    "(?P<level>LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?"
+    "|DETAIL|HINT|STATEMENT|CONTEXT|QUERY|LOCATION):  "
+)
+EPOCH = r"1[0-9]{9}(?:[0-9]{3})?(?:\.[0-9]+)?|1\.[0-9]+e\+09"
+MINUTE = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}"
 OPEN, CLOSE = r"[\[(<]?", r"[\])>]?"
 GAP = r"[\t |:,\[\]<>()-]"
 
@@ -123,17 +133,21 @@ FORMATS = (
         _access, multiline=False,
     ),
     Format("json", r'[ \t]*\{\s*["}]', syntax=JSON, multiline=False),
-    Format("logfmt", rf'{KEY}=(?:"(?:[^"\\]|\\.)*"|[^ "]*) +{KEY}=', syntax=LOGFMT, multiline=False),
+    Format(
+        "logfmt",
+        rf'{KEY}=(?:"(?:[^"\\]|\\.)*"|[^ "]*)(?: +{KEY})* +{KEY}=',
+        syntax=LOGFMT, multiline=False,
+    ),
     Format(
         "cri",
-        rf"(?P<time>{RFC_TIME}) (?P<stream>stdout|stderr) (?P<fragment>[PF])(?: |$){MESSAGE}",
-        lambda groups: groups.with_columns(fragment=pl.col("fragment") == "P"),
+        rf"(?P<time>{RFC_TIME}) (?P<stream>stdout|stderr) (?P<_fragment>[PF])(?: |$){MESSAGE}",
+        lambda groups: groups.with_columns(_fragment=pl.col("_fragment") == "P"),
         multiline=False, envelope=True,
     ),
     Format(
         "syslog",
         rf"(?:[0-9]+ )?{PRIORITY}1 (?P<time>{WORD}) (?P<host>{WORD}) (?P<app>{WORD}) "
-        rf'(?P<pid>{WORD}) (?P<msgid>{WORD}) (?P<extra>-|(?:\[(?:[^"\]]|"(?:[^"\\]|\\.)*")*\])+|)'
+        rf'(?P<pid>{WORD}) (?P<msgid>{WORD}) (?P<_extra>-|(?:\[(?:[^"\]]|"(?:[^"\\]|\\.)*")*\])+|)'
         rf" ?\x{{feff}}?{MESSAGE}",
         _structured_data, envelope=True,
     ),
@@ -169,7 +183,7 @@ FORMATS = (
         rf"\[(?P<time>[A-Z][a-z]{{2}} {MONTH} +[0-9]+ {CLOCK} [0-9]{{4}})\] "
         rf"\[(?:(?P<logger>[0-9a-z_-]*):)?(?P<level>[a-z]+[0-9]?)\] "
         rf"(?:\[pid {PID}(?::tid (?P<thread>[0-9]+))?\] )?"
-        rf"(?:\[(?:client|remote) (?P<client>[0-9.]+|{ADDRESS}?)(?::[0-9]{{4,5}})?\] )?{MESSAGE}",
+        rf"(?:\[(?:client|remote) (?P<client>[0-9A-Za-z.:-]+?)(?::[0-9]{{4,5}})?\] )?{MESSAGE}",
     ),
     Format(
         "klog",
@@ -178,16 +192,16 @@ FORMATS = (
     ),
     Format(
         "redis",
-        rf"\[?{PID}(?:\]|:(?P<role>[MSCX])) (?P<time>[0-9]{{1,2}} {MONTH} (?:[0-9]{{4}} )?{CLOCK}) "
-        rf"(?P<level>[.*#-]) {MESSAGE}",
+        rf"(?:\[?{PID}(?:\]|:(?P<role>[MSCX])) )?"
+        rf"(?P<time>[0-9]{{1,2}} {MONTH} (?:[0-9]{{4}} )?{CLOCK}) (?P<level>[.*#-]) {MESSAGE}",
     ),
+    Format("redis", rf"\[?{PID}(?::| \| )signal[ -]handler\]? \((?P<time>[0-9]+)\) {MESSAGE}"),
     Format(
         "postgresql",
-        rf"(?:< ?)?(?P<time>{ISO_TIME}(?: [+-][0-9]{{2}})?)(?:[^\[]*?\[{PID}[\]-])?"
+        rf"(?:< ?|\[[0-9]+\][ :]+)?(?P<time>{ISO_TIME}(?: [+-][0-9]{{2}})?)(?:[^\[]*?\[{PID}[\]-])?"
         r"(?:[ -~]*?[ :>\]])??(?:(?:user=)?(?P<user>[0-9A-Za-z_]+)(?:@|,db=)"
         r"(?P<database>[0-9A-Za-z_-]+)(?:,[!-~]*)? )?"
-        r"(?P<level>LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?|DETAIL|HINT|STATEMENT"
-        rf"|CONTEXT|QUERY|LOCATION):  {MESSAGE}",
+        rf"{POSTGRESQL_LEVEL}{MESSAGE}",
     ),
     Format(
         "java",  # Spring Boot
@@ -196,8 +210,9 @@ FORMATS = (
     ),
     Format(
         "java",  # logback's and Log4j's usual layout
-        rf"(?P<time>{ISO_TIME}|{CLOCK}) +\[(?P<thread>[^\]]*)\] +{LEVEL} +(?P<logger>{WORD}) +"
-        rf"(?:--?|:) {MESSAGE}",
+        r"(?P<time>[0-9]{2}(?:[0-9]{2}-[0-9-]{5}[T _][0-9]{2})?:[0-9:]{5}(?:[.,][0-9]+)?"
+        r"(?:Z|[+-][0-9:]+)?) +\[(?P<thread>[^\]]*)\] +(?P<level>[A-Z]{4,7}) +"
+        rf"(?P<logger>{WORD}) +(?:--?|:) {MESSAGE}",
     ),
     Format(
         "java",
@@ -213,8 +228,14 @@ FORMATS = (
     Format("python", rf"{TIME} - (?P<logger>{WORD}) - {LEVEL} - {MESSAGE}"),
     Format(
         "general",
-        rf"{OPEN}(?P<time>{ANY_TIME}|{CLOCK}){GAP}+{ANY_LEVEL}(?: *[\]>)|:]+|[\t ]|$)"
-        rf"[\t ]*(?:[|-] +)?{MESSAGE}",
+        rf"{OPEN}(?P<time>{ANY_TIME}|{CLOCK}|{MINUTE}|{EPOCH}){GAP}+{ANY_LEVEL}"
+        rf"(?: *[\]>)|:]+|[\t ]|$)[\t ]*(?:[|-] +)?{MESSAGE}",
+    ),
+    Format(
+        "syslog",  # The usual line, again in the form that is quickest to match.
+        r"(?P<time>[A-Z][a-z]{2} [ 0-3][0-9] [0-9:]{8}) (?P<host>[0-9A-Za-z_.-]+) "
+        rf"(?P<app>[!-9;-Z\\-~]+)(?:\[{PID}\])?: {MESSAGE}",
+        envelope=True,
     ),
     Format("syslog", rf"(?P<time>{BSD_TIME}) (?:{HOST} )?(?:{TAG})?{MESSAGE}", envelope=True),
     Format("syslog", rf"(?P<time>{RFC_TIME}) {HOST} {ONE_WORD_TAG}{MESSAGE}", envelope=True),
@@ -224,14 +245,17 @@ FORMATS = (
         _later_level,
     ),
     Format(
-        "access",  # With fields of the operator's own around the time.
-        rf'(?P<client>{ADDRESS}) [^"]*?{WEB_TIME}[^"]* {REQUEST} {RESPONSE}',
+        "access",  # With fields of the operator's own around the time, or cut short.
+        rf'(?:(?P<client>{ADDRESS}) |-? - )[^"]*?{WEB_TIME}[^"]*"'
+        r'(?:(?P<method>[A-Z]+) (?P<path>[^ "]+))?[^"]*?(?:(?: (?P<protocol>HTTP/[0-9.]+)|".*?)?'
+        r'" +"?(?P<status>[0-9]{3})"?(?: "?(?P<bytes>[0-9]+|-)"?)?|$|")(?P<tail>.*)',
         _access, multiline=False,
     ),
     Format(
         "general",
         rf"{OPEN}{ANY_LEVEL}{GAP}+(?P<time>{ANY_TIME}){CLOSE}[\t :,]*(?:[|-] +)?{MESSAGE}",
     ),
+    Format("general", rf"\[(?P<level>[DIWEF]) (?P<time>{ANY_TIME})"),
     # With other text ahead of the time, only a level shows that the line opens a record.
     Format(
         "general",
@@ -245,6 +269,7 @@ FORMATS = (
     ),
     Format("general", rf"{OPEN}(?P<time>{CLOCK}){CLOSE} [ -~]{{0,60}}?(?-u:\b){LEVEL}(?-u:\b)"),
     Format("plain", rf"{OPEN} ?{ANY_LEVEL} *[\]>:]", multiline=False),
+    Format("plain", rf"(?:\[[0-9-]+\] [ -~]*?)?{POSTGRESQL_LEVEL}", multiline=False),
     Format("plain", rf"{LEVEL}(?:[\t \[]|$)", multiline=False),
 )
 # fmt: on

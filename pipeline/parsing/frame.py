@@ -6,6 +6,7 @@ it is in `extra`, a flat JSON object. `message` is null where it would repeat `r
 
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -32,6 +33,7 @@ SCHEMA = pl.Schema(
     }
 )
 
+_PLAIN_VALUE = r'"[^"\\]*"|-?[0-9]+(?:\.[0-9]*[1-9])?|true|false'
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -42,8 +44,16 @@ def message() -> pl.Expr:
 def field(name: str) -> pl.Expr:
     """The field's value as text, or null if the record lacks it."""
     key = json.dumps(name, ensure_ascii=False)
-    holders = pl.when(pl.col("extra").str.contains(key, literal=True)).then("extra")
-    value = holders.str.json_path_match(f"$[{key}]")
+    extra = pl.col("extra")
+    holders = pl.when(extra.str.contains(f"{key}:", literal=True)).then(extra)
+    # A pattern is several times quicker than JSONPath, but only sure of plain values, and only
+    # where no array holds objects with keys of their own.
+    pattern = rf"[{{,]{pl.escape_regex(key)}:({_PLAIN_VALUE})[,}}]"
+    flat = pl.when(~holders.str.slice(1).str.contains('{"', literal=True)).then(extra)
+    plain = flat.str.extract(pattern).str.strip_chars('"')
+    value = pl.coalesce(
+        plain, pl.when(plain.is_null()).then(holders).str.json_path_match(f"$[{key}]")
+    )
     if name in COMMON_FIELDS:
         value = pl.coalesce(pl.col(name).cast(pl.String), value)
     return value.alias(name)
@@ -92,10 +102,17 @@ def add_fields(*members: pl.Expr) -> pl.Expr:
 
 def widen(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Add, as nulls, the schema's columns that the frame lacks."""
-    present = set(frame.columns)
-    return frame.with_columns(
-        pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in present
-    )
+    missing = (_nulls(name, schema[name]) for name in schema.keys() - frame.columns)
+    return frame.hstack([column.new_from_index(0, frame.height) for column in missing])
+
+
+@cache
+def _nulls(name: str, dtype: pl.DataType) -> pl.Series:
+    return pl.Series(name, [None], dtype)
+
+
+def distinct(texts: pl.Series) -> list[str]:
+    return [text for text in texts.unique().to_list() if text is not None]
 
 
 def member(name: str, value: pl.Expr) -> pl.Expr:

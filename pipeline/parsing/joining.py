@@ -1,6 +1,7 @@
 """Records that span lines. Each step takes and gives rows with `raw`, `start` and `end`."""
 
 import json
+from bisect import bisect_left
 from typing import Any
 
 import polars as pl
@@ -18,48 +19,48 @@ def join_json(lines: pl.DataFrame, *, wait: bool) -> pl.DataFrame:
 
     If `wait`, stop ahead of an object that more lines may complete.
     """
-    raw = pl.col("raw")
-    opening = raw.str.starts_with("{") & ~raw.str.strip_chars_end().str.ends_with("}")
-    if not lines["raw"].str.starts_with("{").any():
+    if not (opening := lines["initial"] == "{").any():
         return lines
-    firsts = lines.select(pl.arg_where(opening)).to_series().to_list()
+    firsts = (opening & ~lines["raw"].str.ends_with("}")).arg_true().to_list()
     if not firsts:
         return lines
     texts, starts, ends = (lines[name].to_list() for name in ("raw", "start", "end"))
-    kept, taken = [True] * len(texts), 0
-    for first in firsts:
-        if first < taken:
-            continue
-        count = _object_lines(texts, ends, first, starts[first] + RECORD_LIMIT)
-        if count is None and wait:
+    kept, index = [True] * len(texts), 0
+    while index < len(firsts):
+        first = firsts[index]
+        sound, after = _scan_object(texts, ends, first, starts[first] + RECORD_LIMIT)
+        if sound is None and wait:
             kept[first:] = [False] * (len(texts) - first)
             break
-        taken = first + (count or 1)
-        texts[first], ends[first] = "\n".join(texts[first:taken]), ends[taken - 1]
-        kept[first + 1 : taken] = [False] * (taken - first - 1)
+        if sound:
+            texts[first], ends[first] = "\n".join(texts[first:after]), ends[after - 1]
+            kept[first + 1 : after] = [False] * (after - first - 1)
+        # An object that was cut short may have swallowed a sound one, which gets its own try.
+        index = max(index + 1, bisect_left(firsts, after) - (not sound))
     return lines.with_columns(raw=pl.Series(texts), end=pl.Series(ends)).filter(pl.Series(kept))
 
 
-def _object_lines(texts: list[str], ends: list[int], first: int, limit: int) -> int | None:
-    """How many lines the object takes: 1 if it is no object, None if the lines run out."""
+def _scan_object(
+    texts: list[str], ends: list[int], first: int, limit: int
+) -> tuple[bool | None, int]:
+    """Whether a sound object starts at this line (None if the lines run out), and where it stops."""
     count = 8
     while True:
-        text = "\n".join(texts[first : first + count]) + "\n"
-        last = min(first + count, len(texts)) - 1
+        stop = min(first + count, len(texts))
+        text = "\n".join(texts[first:stop]) + "\n"
         try:
             end = _DECODER.raw_decode(text)[1]
         except RecursionError:
-            return 1
+            return False, stop
         except json.JSONDecodeError as error:
-            if error.pos < len(text) or ends[last] > limit:
-                return 1
-            if last == len(texts) - 1:
-                return None
+            if error.pos < len(text) or ends[stop - 1] > limit:
+                return False, first + error.lineno - 1
+            if stop == len(texts):
+                return None, stop
             count *= 4
         else:
-            count = text.count("\n", 0, end) + 1
-            alone = not text[end : text.index("\n", end)].strip()
-            return count if alone and ends[first + count - 1] <= limit else 1
+            stop = first + text.count("\n", 0, end) + 1
+            return not text[end : text.index("\n", end)].strip() and ends[stop - 1] <= limit, stop
 
 
 def join_fragments(
@@ -116,8 +117,8 @@ def join_continuations(lines: pl.DataFrame, state: dict[str, Any]) -> pl.DataFra
     A record's `takes` says which lines may yet join it: "any", "trace" or null. `timed` is
     whether the file has stated a time so far. `state` has both for the record before the first.
     """
-    timed = (pl.col("time").is_not_null().cum_max() | state.get("timed", False)).alias("timed")
-    if lines["opens"].all(ignore_nulls=False):
+    timed = (lines["time"].is_not_null().cum_max() | state.get("timed", False)).alias("timed")
+    if (lines["opens"] & (lines["initial"] > " ")).all(ignore_nulls=False):
         return lines.with_columns(timed, takes=pl.when("multiline").then(pl.lit("any")))
 
     raw, opens, takes = pl.col("raw"), pl.col("opens").fill_null(False), pl.col("takes")

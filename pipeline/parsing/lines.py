@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 RECORD_LIMIT = 1024 * 1024
+BULK = 32 * 1024  # Python splits fewer bytes than this sooner than Polars does.
 
 _SCHEMA = pl.Schema({"raw": pl.String(), "end": pl.Int64(), "unfinished": pl.Boolean()})
 # A long run is a hole that a crash left, and one escape stands for it.
@@ -46,31 +47,41 @@ def check_text(first_line: bytes, encoding: str) -> None:
         )
 
 
-def split_lines(data: bytes, encoding: str, *, final: bool) -> pl.DataFrame:
-    """Give `raw`, `start`, `end` and `unfinished` for each line, or piece of an overlong one.
+def split_lines(data: bytes, encoding: str, *, final: bool, continued: bool) -> pl.DataFrame:
+    """A row for each line, or piece of an overlong one, with its `start` and `end` in `data`.
 
-    Bytes after the last line end are left out, unless `final`.
+    Bytes after the last line end are left out, unless `final`. What follows an `unfinished`
+    line is `continued`.
     """
     lines = _clean_lines(data) if encoding == "utf-8" else _SCHEMA.to_frame()
     position = lines["end"][-1] if lines.height else 0
     if rest := list(_pieces(data, position, encoding, final)):
-        lines = pl.concat([lines, pl.DataFrame(rest, _SCHEMA, orient="row")], rechunk=True)
+        lines = lines.vstack(pl.DataFrame(rest, _SCHEMA, orient="row"))
     return lines.with_columns(
-        pl.col("raw").str.strip_suffix("\r").str.strip_prefix("\ufeff"),
+        initial=pl.col("raw").str.head(1),
         start=pl.col("end").shift(fill_value=0),
+        continued=pl.col("unfinished").shift(fill_value=continued),
     )
 
 
 def _clean_lines(data: bytes) -> pl.DataFrame:
     """All whole lines at once if none needs escaping or cutting, and otherwise no lines."""
-    end = data.rfind(b"\n")
-    if end < 0 or b"\0" in data:
+    end = data.rfind(b"\n") + 1
+    if end < BULK or b"\0" in data:
         return _SCHEMA.to_frame()
-    text = pl.Series("raw", [data[:end]], pl.Binary).cast(pl.String, strict=False)
-    size = pl.col("raw").str.len_bytes().cast(pl.Int64) + 1
-    lines = text.to_frame().select(pl.col("raw").str.split("\n").explode())
-    lines = lines.with_columns(end=size.cum_sum(), unfinished=size > RECORD_LIMIT)
-    return _SCHEMA.to_frame() if text.has_nulls() or lines["unfinished"].any() else lines
+    # The added line keeps Polars from taking the first bytes for a sign of compression.
+    whole = b"\n" + memoryview(data)[:end]
+    raw, size = pl.col("raw"), pl.col("raw").str.len_bytes().cast(pl.Int64) + 1
+    if b"\r" in whole:  # Polars would drop it, uncounted.
+        whole, raw = whole.replace(b"\r\n", b"\0\n"), raw.str.strip_suffix("\0")
+    if not whole.isascii():
+        raw = raw.str.strip_prefix("\ufeff")
+    try:
+        lines = pl.read_lines(whole, name="raw")[1:]
+    except pl.exceptions.ComputeError:
+        return _SCHEMA.to_frame()
+    lines = lines.with_columns(raw, end=size.cum_sum(), unfinished=size > RECORD_LIMIT)
+    return _SCHEMA.to_frame() if lines["unfinished"].any() else lines
 
 
 def _pieces(
@@ -99,5 +110,6 @@ def _pieces(
         else:
             return
         text = data[position:stop].decode(encoding, "backslashreplace")
+        text = text.removesuffix("\r").removeprefix("\ufeff")
         yield _NUL.sub(r"\\x00", text) if "\0" in text else text, end, found < 0
         position = end

@@ -10,7 +10,7 @@ import polars as pl
 
 from pipeline.parsing.custom import from_w3c
 from pipeline.parsing.formats import FORMAT_NAMES, FORMATS, Format, named
-from pipeline.parsing.frame import SCHEMA, add_fields, member, widen
+from pipeline.parsing.frame import SCHEMA, add_fields, distinct, member, widen
 from pipeline.parsing.joining import join_continuations, join_fragments, join_json
 from pipeline.parsing.levels import SPELLINGS
 from pipeline.parsing.lines import (
@@ -101,15 +101,14 @@ def _parse(
     max_records: int | None,
 ) -> Parsed:
     encoding = state.get("encoding") or with_byte_order(options.encoding, data)
-    lines = split_lines(data, encoding, final=flush is Flush.ALL)
+    lines = split_lines(
+        data, encoding, final=flush is Flush.ALL, continued=state.get("unfinished", False)
+    )
     if lines.is_empty():
         return Parsed(SCHEMA.to_frame(), 0, state)
     if not state.get("is_text"):
-        for start, end in lines.filter(pl.col("raw") != "").head(1)["start", "end"].rows():
-            check_text(data[start:end], encoding)
-    lines = lines.with_columns(
-        continued=pl.col("unfinished").shift(fill_value=state.get("unfinished", False))
-    )
+        for row in (lines["raw"] != "").arg_true()[:1].to_list():
+            check_text(data[lines["start"][row] : lines["end"][row]], encoding)
 
     records, consumed = _records(lines, options, state, wait=flush is Flush.NONE)
     count = records.height
@@ -122,7 +121,7 @@ def _parse(
     if not consumed:
         return Parsed(SCHEMA.to_frame(), 0, state)
 
-    done = lines.head(lines["end"].search_sorted(consumed, side="right"))
+    done = lines.head(int((lines["end"] <= consumed).sum()))
     state |= {"encoding": encoding, "unfinished": done["unfinished"][-1]}
     frame = _finish(records, calendar, state) if count else SCHEMA.to_frame()
     _remember(state, done, records, consumed)
@@ -146,12 +145,12 @@ def _records(
 
 def _read(lines: pl.DataFrame, options: Options, directive: str | None) -> pl.DataFrame:
     """Add each line's reading. W3C directives are left out, and set the format of what follows."""
-    raw = pl.col("raw")
-    # The rest of a line that was cut is no line of any format.
-    text = pl.when("continued").then(pl.lit("")).otherwise(raw).alias("text")
+    raw, text = pl.col("raw"), lines["raw"].alias("text")
+    if lines["continued"].any():  # The rest of a line that was cut is no line of any format.
+        text = text.set(lines["continued"], "")
     w3c = options.format in (None, "", "w3c")
-    if not (w3c and (directive or lines["raw"].str.starts_with("#").any())):
-        return lines.hstack(read_lines(lines.select(text).to_series(), options.formats))
+    if not (w3c and (directive or (lines["initial"] == "#").any())):
+        return lines.hstack(read_lines(text, options.formats))
     fields = pl.when(raw.str.starts_with("#Fields:")).then(raw).forward_fill()
     lines = lines.with_columns(text, directive=fields.fill_null(directive or ""))
     lines = lines.filter(~raw.str.contains(_DIRECTIVE)).with_row_index("row")
@@ -170,9 +169,9 @@ def _remember(state: State, lines: pl.DataFrame, records: pl.DataFrame, consumed
     """Note what the lines and records just consumed mean for those to come."""
     if not state.get("is_text") and (lines["raw"] != "").any():
         state["is_text"] = True
-    directives = lines["raw"].filter(lines["raw"].str.starts_with("#Fields:"))
-    if len(directives):
-        state["fields"] = directives[-1][:4096]
+    for line in lines["raw"].filter(lines["initial"] == "#").to_list():
+        if line.startswith("#Fields:"):
+            state["fields"] = line[:4096]
     if records.height:
         state |= {"takes": records["takes"][-1], "timed": records["timed"][-1]}
     taken = state.pop("taken", {})
@@ -195,15 +194,15 @@ def _finish(records: pl.DataFrame, calendar: Calendar, state: State) -> pl.DataF
         unread = pl.when(stated.is_null()).then("time")
         ambiguous = unread.is_in(calendar.ambiguous(records.select(unread).to_series()))
         records = records.with_columns(
+            pl.when(~pl.col("continued")).then("message"),
             add_fields(
                 member("ambiguous_time", pl.when(ambiguous).then(unread)),
                 member("unread_time", pl.when(~ambiguous).then(unread)),
                 member("continued", pl.when("continued").then(True)),
-            )
+            ),
         )
-    return records.with_columns(time=times.cast(SCHEMA["time"]), level=_level(records)).select(
-        SCHEMA.names()
-    )
+    records = records.with_columns(time=times.cast(SCHEMA["time"]), level=_level(records))
+    return records[SCHEMA.names()]
 
 
 def _level(records: pl.DataFrame) -> pl.Expr:
@@ -212,14 +211,12 @@ def _level(records: pl.DataFrame) -> pl.Expr:
     def level(name: str) -> pl.Expr:
         return pl.lit(name, SCHEMA["level"])
 
-    words = {
-        word: SPELLINGS.get(word.strip().lower()) for word in records["level"].drop_nulls().unique()
-    }
+    words = {word: SPELLINGS.get(word.strip().lower()) for word in distinct(records["level"])}
     stated = pl.col("level").replace_strict(words, default=None, return_dtype=SCHEMA["level"])
     status = pl.col("status")
     request = pl.any_horizontal(pl.col("client", "method", "path").is_not_null())
     implied = (
-        pl.when(~request | status.is_null()).then(level("unknown"))
+        pl.when(~request | (status.fill_null(0) < 100)).then(level("unknown"))
         .when(status >= 500).then(level("error"))
         .when(status >= 400).then(level("warning"))
         .otherwise(level("info"))

@@ -16,6 +16,7 @@ from pipeline.parsing.frame import (
     widen,
 )
 from pipeline.parsing.shapes import read_structured
+from pipeline.parsing.threads import in_parallel
 
 # Every reading has these columns, beside those of the common fields that it found.
 READING = pl.Schema(
@@ -24,15 +25,22 @@ READING = pl.Schema(
         **dict.fromkeys(("opens", "multiline", "envelope", "fragment"), pl.Boolean()),
     }
 )
+# In any other group, a dash or nothing stands for no value.
+_VERBATIM = ("level", "message", "_row", "_extra", "_fragment")
 _COLOUR = r"\x1b\[[0-9;]*m"
+_GROUP = re.compile(r"(?<!\\)\(\?P<\w+>")
 _LAST_GROUP = re.compile(r"\(\?P<(\w+)>\.\*\)$")
 
 
 def read_lines(texts: pl.Series, formats: tuple[Format, ...]) -> pl.DataFrame:
     """One reading for each text, in order. `opens` is true of those that surely open a record."""
-    if texts.str.contains("\x1b", literal=True).any():
-        texts = texts.str.replace_all(_COLOUR, "")
-    return in_order(list(_readings(texts.to_frame("text").with_row_index("row"), formats)))
+
+    def read(share: pl.Series) -> pl.DataFrame:
+        if share.str.contains("\x1b", literal=True).any():
+            share = share.str.replace_all(_COLOUR, "")
+        return in_order(list(_readings(share.to_frame("text").with_row_index("row"), formats)))
+
+    return in_parallel(read, texts)
 
 
 def in_order(readings: list[pl.DataFrame]) -> pl.DataFrame:
@@ -57,9 +65,7 @@ def open_envelopes(records: pl.DataFrame) -> pl.DataFrame:
 
 def _readings(lines: pl.DataFrame, formats: tuple[Format, ...]) -> Iterator[pl.DataFrame]:
     """Take out the lines of one format after another, led by a sample of those that are left."""
-    if lines.is_empty():
-        yield lines.select("row")
-    while lines.height:
+    while True:
         number = _first_fit(lines["text"].slice(lines.height // 2, 1), formats)
         texts = lines["text"]
         if number and lines.height > 1:
@@ -70,31 +76,39 @@ def _readings(lines: pl.DataFrame, formats: tuple[Format, ...]) -> Iterator[pl.D
             yield lines.filter(taken).select("row", format=pl.lit("plain"))
         elif syntax := formats[number].syntax:
             taken = texts.str.contains(f"^{formats[number].pattern}").fill_null(False)
-            for reading in read_structured(lines.filter(taken), syntax):
-                # Bare data may be a payload that the record before it prints.
-                parts = [name for name in ("time", "level", "message") if name in reading.columns]
-                stated = pl.any_horizontal(False, *(pl.col(name).is_not_null() for name in parts))
-                yield reading.with_columns(opens=stated)
+            yield from map(_read_keys, read_structured(lines.filter(taken), syntax))
         else:
-            groups = _groups(texts, formats[number].pattern).with_columns(lines["row"])
+            groups = _groups(texts, formats[number].pattern).hstack([lines["row"].alias("_row")])
             taken = groups["_head"].is_not_null()
             yield _read_groups(groups.drop("_head").filter(taken), formats[number])
+        if taken.all():
+            return
         lines = lines.filter(~taken)
 
 
 def _first_fit(sample: pl.Series, formats: tuple[Format, ...]) -> int:
     """The index of the sample's format, or one past the last."""
-    if not formats:
-        return 0
+    if not formats or sample.is_empty():
+        return len(formats)
     groups = sample.str.extract_groups(_any_of(formats))[0] or {}
-    fitting = (n for n in range(len(formats)) if groups.get(f"f{n}") is not None)
+    fitting = (n for n in range(len(formats)) if groups.get(f"_{n}") is not None)
     return next(fitting, len(formats))
 
 
 @lru_cache(maxsize=256)
 def _any_of(formats: tuple[Format, ...]) -> str:
-    bare = (re.sub(r"\(\?P?<\w+>", "(?:", _LAST_GROUP.sub("", each.pattern)) for each in formats)
-    return f"^(?:{'|'.join(f'(?P<f{number}>{pattern})' for number, pattern in enumerate(bare))})"
+    bare = (_GROUP.sub("(?:", _LAST_GROUP.sub("", each.pattern)) for each in formats)
+    return f"^(?:{'|'.join(f'(?P<_{number}>{pattern})' for number, pattern in enumerate(bare))})"
+
+
+def _read_keys(reading: pl.DataFrame) -> pl.DataFrame:
+    reading, time = widen(reading, READING), pl.col("time")
+    if "nanoseconds" in reading.columns:
+        exact = time + "." + pl.col("nanoseconds").str.zfill(9)
+        reading = reading.with_columns(time=pl.coalesce(exact, time)).drop("nanoseconds")
+    # Anything less may be a payload that the record before it prints.
+    worded = reading["level"].is_not_null() & reading["message"].is_not_null()
+    return reading.with_columns(opens=time.is_not_null() | worded)
 
 
 def _groups(texts: pl.Series, pattern: str) -> pl.DataFrame:
@@ -102,31 +116,28 @@ def _groups(texts: pl.Series, pattern: str) -> pl.DataFrame:
     groups = texts.str.extract_groups(f"^(?P<_head>{_LAST_GROUP.sub('', pattern)})").struct.unnest()
     if last := _LAST_GROUP.search(pattern):
         groups = groups.with_columns(pl.lit(texts).str.strip_prefix(pl.col("_head")).alias(last[1]))
-    return groups.drop(name for name in groups.columns if name.isdigit())
+    return groups[[name for name in groups.columns if not name.isdigit()]]
 
 
 def _read_groups(groups: pl.DataFrame, declared: Format) -> pl.DataFrame:
     if declared.refine:
         groups = declared.refine(groups)
-    names = [
-        name
-        for name in groups.columns
-        if name not in ("row", "level", "message", "fragment", "extra")
-    ]
-    values = pl.col(names)
-    groups = groups.with_columns(
-        pl.when((values != "") & (values != "-")).then(values),
+    values = pl.col([name for name in groups.columns if name not in _VERBATIM])
+    groups = groups.with_columns(pl.when((values != "") & (values != "-")).then(values))
+    columns, members = [], []
+    for group in groups.get_columns():
+        if group.name in INTEGER_FIELDS:
+            columns.append(numbers := group.cast(pl.Int64, strict=False))
+            if numbers.count() < group.count():
+                members.append(member(group.name, pl.when(numbers.is_null()).then(group)))
+        elif group.name in (*_VERBATIM, "time", *COMMON_FIELDS):
+            columns.append(group.alias(group.name.removeprefix("_")))
+        elif group.count():
+            members.append(member(group.name, pl.lit(group)))
+    return widen(pl.DataFrame(columns), READING).with_columns(
+        *([add_fields(*members)] if members else []),
         format=pl.lit(declared.name),
         opens=declared.name != "plain",
         multiline=declared.multiline,
         envelope=declared.envelope,
     )
-    others = {name: groups[name] for name in names if name not in (*COMMON_FIELDS, *READING)}
-    groups = groups.drop(others)
-    for name in set(names) & set(INTEGER_FIELDS):
-        numbers = groups[name].cast(pl.Int64, strict=False)
-        if numbers.count() < groups[name].count():
-            others[name] = groups[name].set(numbers.is_not_null(), None)  # type: ignore[arg-type]
-        groups = groups.with_columns(numbers)
-    members = [member(name, pl.lit(values)) for name, values in others.items() if values.count()]
-    return widen(groups, READING).with_columns(add_fields(*members)) if members else groups

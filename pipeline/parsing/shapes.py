@@ -26,6 +26,7 @@ from pipeline.parsing.structured import (
 
 MIN_LINES = 500  # Fewer are read sooner than a pattern is compiled.
 MAX_KEYS = 200
+MAX_BYTES = 16_000  # A longer line could hold a number with more digits than PostgreSQL takes.
 MAX_MISSES = 4  # Of samples whose shape proves rare.
 GROUPS_PER_PATTERN = 15  # With one more for the whole, the most that the quick regex engine takes.
 
@@ -35,13 +36,13 @@ _ESCAPE = (
     rf'\\(?:["\\/bfnrt]|u(?:0(?:0[1-9a-fA-F]|[1-9a-fA-F]{_HEX})|[1-9a-cefA-CEF]{_HEX}{{2}}){_HEX})'
 )
 _STRING = rf'"(?:[^"\\\x00-\x1f]|{_ESCAPE})*"'
-_SCALAR = rf"{_STRING}|-?(?:0|[1-9][0-9]{{0,17}}[0-9]?)(?:\.[0-9]+)?|true|false|null"
+_SCALAR = rf"{_STRING}|-?(?:0|[1-9][0-9]{{0,18}})(?:\.[0-9]+)?|true|false|null"
 _ARRAY = rf"\[(?:(?:{_SCALAR})(?:, ?(?:{_SCALAR}))*)?\]|\{{\}}"
 _LOGFMT_VALUE = rf'{_STRING}|[^ "\\\x00-\x1f]*'
 _MEMBER = re.compile(rf'("(?:[^"\\]|\\.)*+")\s*:\s*({_SCALAR}|{_ARRAY})|"(?:[^"\\]|\\.)*+"')
 
 _ROW = {
-    **dict.fromkeys(("time", "level", "message", "format", "extra"), pl.String()),
+    **dict.fromkeys(("time", "nanoseconds", "level", "message", "format", "extra"), pl.String()),
     **{name: SCHEMA[name] for name in COMMON_FIELDS},
     "envelope": pl.Boolean(),
 }
@@ -99,9 +100,9 @@ def _read_shape(
 
     written = {key: pl.col(f"v{number}") for number, key in enumerate(fields)}
     texts = {key: _text(found[f"v{n}"]) for n, key in enumerate(fields) if key in ROLES}
-    same = found["head"].is_not_null()
+    same = found["head"].is_not_null() & (lines["text"].str.len_bytes() <= MAX_BYTES)
     for key, text in texts.items():
-        if test := TESTS.get(ROLES[key][0]):
+        if test := TESTS.get(key):
             same &= text.str.contains(f"^(?:{test})$") == fits(key, fields[key])
         elif syntax is JSON:
             same &= found.select(written[key].str.starts_with('"')).to_series() == fits(

@@ -21,11 +21,12 @@ Fields = dict[str, Any]
 _KEYS = {
     "time": "@timestamp timestamp time ts t @t __REALTIME_TIMESTAMP timeMillis Timestamp Time "
     "asctime datetime date t.$date time_iso8601 time_local eventTime record.time.timestamp "
-    "instant.epochSecond StartUTC start_time created",
+    "instant.epochSecond timestamp.seconds timestampSeconds StartUTC start_time T",
+    "nanoseconds": "instant.nanoOfSecond timestamp.nanos timestampNanos",
     "level": "level_name levelname log.level level severity lvl @l @level PRIORITY Level LogLevel "
-    "loglevel log_level severity_text severityText error_severity record.level.name",
+    "loglevel log_level severity_text severityText error_severity record.level.name L s",
     "message": "message msg @m @message MESSAGE Message RenderedMessage event logEvent.message "
-    "short_message record.message fields.message @mt MessageTemplate log",
+    "short_message record.message fields.message @mt MessageTemplate log M",
     **{name: name for name in (*INTEGER_FIELDS, *TEXT_FIELDS)},
 }
 # Web servers' own names, which count beside a status and stay as fields too.
@@ -45,13 +46,18 @@ ROLES = {
     )
 }
 _ALIASES = frozenset(" ".join(_ACCESS_KEYS.values()).split())
-# What a value must look like to fill its role; any other role takes any string.
-TESTS = {
+# What a value must look like to fill its key's role. Other keys take any string.
+_ROLE_TESTS = {
     "time": r"[ -~]*[0-9]:[0-9]{2}[ -~]*[0-9][ -~]*|[0-9]{9,19}(?:\.[0-9]+)?",
-    "level": f"(?i:{'|'.join(re.escape(word) for word in SPELLINGS if word not in '.-*#')})",
+    "nanoseconds": "[0-9]{1,9}",
+    "level": f"(?i:{'|'.join(word for word in SPELLINGS if word[0].isalpha())})|[1-6]0",
     **dict.fromkeys(INTEGER_FIELDS, "0|[1-9][0-9]{0,17}"),
 }
-_TESTS = {role: re.compile(test, re.ASCII).fullmatch for role, test in TESTS.items()}
+TESTS = {key: _ROLE_TESTS[role] for key, (role, _) in ROLES.items() if role in _ROLE_TESTS} | {
+    **dict.fromkeys(("PRIORITY", "severity"), f"{_ROLE_TESTS['level']}|[0-7]"),
+    "s": "[IWEF]|D[1-5]",  # MongoDB
+}
+_TESTS = {key: re.compile(test, re.ASCII).fullmatch for key, test in TESTS.items()}
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class Syntax:
 
 def fits(key: str, value: Any) -> bool:
     """Whether the value can fill the role that its key stands for."""
-    test = _TESTS.get(ROLES[key][0])
+    test = _TESTS.get(key)
     return (
         type(value) in (str, int, float) and bool(test(str(value))) if test else type(value) is str
     )
@@ -154,5 +160,14 @@ def _logfmt_fields(line: str) -> Fields:
     return fields
 
 
-JSON = Syntax("json", lambda line: flatten(_decode(line)))
+def _json_fields(line: str) -> Fields:
+    fields = flatten(_decode(line))
+    if type(fields.get("MESSAGE")) is list:  # journald's way with text that has control bytes.
+        with suppress(ValueError, TypeError):
+            text = bytes(fields["MESSAGE"]).decode(errors="backslashreplace")
+            fields["MESSAGE"] = text.replace("\0", r"\x00")
+    return fields
+
+
+JSON = Syntax("json", _json_fields)
 LOGFMT = Syntax("logfmt", _logfmt_fields)

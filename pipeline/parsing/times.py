@@ -14,6 +14,9 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from pipeline.parsing.frame import distinct
+from pipeline.parsing.threads import in_parallel
+
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # In a repeated hour, a smaller step back is lines out of order, and not the clock.
 DISORDER_MICROSECONDS = 120_000_000
@@ -79,8 +82,10 @@ class Calendar:
 
     def instants(self, texts: pl.Series, state: dict[str, Any]) -> pl.Series:
         """Microseconds since 1970, or null where unreadable or ambiguous. Updates `state`."""
-        parts = _split_seconds(texts)
-        minutes = {text: self._read(text) for text in parts["minute"].unique().drop_nulls()}
+        if not texts.count():
+            return texts.cast(pl.Int64)
+        parts = in_parallel(_split_seconds, texts)
+        minutes = {text: self._read(text) for text in distinct(parts["minute"])}
         certain = {
             text: found[""][0] if found else None
             for text, found in minutes.items()
@@ -97,7 +102,7 @@ class Calendar:
 
     def ambiguous(self, unread: pl.Series) -> list[str]:
         """Those of the times that could not be read because they fit several dates."""
-        return [text for text in unread.drop_nulls().unique() if len(self._read(text)) > 1]
+        return [text for text in distinct(unread) if len(self._read(text)) > 1]
 
     def _read(self, text: str) -> Readings:
         found = next(filter(None, (layout.fullmatch(text.strip()) for layout in _LAYOUTS)), None)
@@ -164,27 +169,30 @@ class Calendar:
         return first, max(first, last)  # In a skipped hour the first is later: it moves forward.
 
 
+_SECONDS = (
+    r"^(?P<clock>[^:]*:[0-9]{2}(?::[0-9]{2})+)"
+    r"(?:[.,](?P<fraction>[0-9]+))?(?P<zone>(?:[^:.,0-9].*)?)$"
+)
+
+
 def _split_seconds(texts: pl.Series) -> pl.DataFrame:
     """Each time as its `minute` and an `offset` from that, or as an `epoch` if it is a number."""
-    text, cut, tail, zone, number = map(pl.col, ("text", "cut", "tail", "zone", "number"))
-    seconds = tail.str.strip_suffix(zone).str.head(9).str.replace(",", ".", literal=True)
-    offset = (seconds.cast(pl.Float64, strict=False) * 1e6).round().cast(pl.Int64, strict=False)
+    parts = texts.str.extract_groups(_SECONDS).struct.unnest().hstack([texts.alias("text")])
+    clock, fraction = pl.col("clock"), pl.col("fraction").str.head(6)
+    seconds = clock.str.tail(2).cast(pl.Int64)
+    micros = fraction.cast(pl.Int64) * 10 ** (6 - fraction.str.len_bytes())
+    minute = clock.str.head(-3) + pl.col("zone")
+    offset = pl.when(seconds <= 60).then(seconds * 1_000_000 + micros.fill_null(0))
+    if parts["clock"].count() == texts.count():
+        return parts.select(minute=minute, offset=offset, epoch=pl.lit(None, pl.Int64))
     # A number's size tells whether it counts seconds, milli-, micro- or nanoseconds.
-    scaled = [number * 1e6, number * 1e3, number, number / 1e3]
+    number = pl.col("number")
+    scaled = (number * 1e6, number * 1e3, number, number / 1e3)
     epoch = pl.coalesce(pl.when(each.is_between(1e14, 7e15)).then(each) for each in scaled)
-    return (
-        texts.to_frame("text")
-        .with_columns(cut=text.str.find(r":[0-9]{2}:[0-6][0-9](?:[^:0-9]|$)") + 3)
-        .with_columns(
-            tail=text.str.slice(cut + 1),
-            number=pl.when(cut.is_null()).then(text).cast(pl.Float64, strict=False),
-        )
-        .with_columns(zone=tail.str.strip_chars_start("0123456789.,"))
-        .select(
-            minute=pl.when(number.is_null()).then(pl.coalesce(text.str.head(cut) + zone, text)),
-            offset=pl.when(cut.is_null()).then(0).otherwise(offset),
-            epoch=epoch.round().cast(pl.Int64),
-        )
+    return parts.hstack([texts.cast(pl.Float64, strict=False).alias("number")]).select(
+        minute=pl.when(number.is_null()).then(pl.coalesce(minute, "text")),
+        offset=pl.when(clock.is_null()).then(0).otherwise(offset),
+        epoch=epoch.round().cast(pl.Int64),
     )
 
 
