@@ -83,7 +83,7 @@ def _nginx_error(groups: pl.DataFrame) -> pl.DataFrame:
         ", client: (?P<client>[^,]+), server: [^,]*"
         '(?:, request: "(?P<method>[A-Z]+) (?P<path>[^ ]+))?'
     )
-    return groups.with_columns(pl.col("message").str.extract_groups(request).struct.unnest())
+    return groups.hstack(groups["message"].str.extract_groups(request).struct.unnest())
 
 
 def _later_level(groups: pl.DataFrame) -> pl.DataFrame:

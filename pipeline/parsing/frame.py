@@ -34,6 +34,11 @@ SCHEMA = pl.Schema(
 )
 
 _PLAIN_VALUE = r'"[^"\\]*"|-?[0-9]+(?:\.[0-9]*[1-9])?|true|false'
+# A member that has a column, as Python or PostgreSQL writes it.
+_COMMON = (
+    rf'"(?:(?:{"|".join(INTEGER_FIELDS)})": ?-?[0-9]{{1,18}}'
+    rf'|(?:{"|".join(TEXT_FIELDS)})": ?"(?:[^"\\]|\\.)*"), ?'
+)
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -45,14 +50,15 @@ def field(name: str) -> pl.Expr:
     """The field's value as text, or null if the record lacks it."""
     key = json.dumps(name, ensure_ascii=False)
     extra = pl.col("extra")
-    holders = pl.when(extra.str.contains(f"{key}:", literal=True)).then(extra)
     # A pattern is several times quicker than JSONPath, but only sure of plain values, and only
     # where no array holds objects with keys of their own.
-    pattern = rf"[{{,]{pl.escape_regex(key)}:({_PLAIN_VALUE})[,}}]"
-    flat = pl.when(~holders.str.slice(1).str.contains('{"', literal=True)).then(extra)
-    plain = flat.str.extract(pattern).str.strip_chars('"')
+    pattern = rf"[{{,] ?{pl.escape_regex(key)}: ?(?:{_PLAIN_VALUE})[,}}]"
+    is_plain = extra.str.contains(pattern) & ~extra.str.slice(1).str.contains('{"', literal=True)
+    found = pl.when(is_plain).then(extra).str.extract(pattern, 0)
+    plain = found.str.strip_chars_start("{, ").str.slice(len(key) + 1).str.head(-1)
+    other = pl.when(~is_plain & extra.str.contains(key, literal=True)).then(extra)
     value = pl.coalesce(
-        plain, pl.when(plain.is_null()).then(holders).str.json_path_match(f"$[{key}]")
+        plain.str.strip_prefix(" ").str.strip_chars('"'), other.str.json_path_match(f"$[{key}]")
     )
     if name in COMMON_FIELDS:
         value = pl.coalesce(pl.col(name).cast(pl.String), value)
@@ -67,11 +73,20 @@ def fields_json() -> pl.Expr:
 
 def from_flat(frame: pl.DataFrame) -> pl.DataFrame:
     """Spread a `fields` column of JSON text over SCHEMA's columns. Other columns are kept."""
-    rows = [_spread(json.loads(text or "{}")) for text in frame["fields"]]
-    columns = pl.from_dicts(rows, schema={name: SCHEMA[name] for name in (*COMMON_FIELDS, "extra")})
+    text = frame["fields"].fill_null("{}")
+    odd = text.str.contains(r'.\{"|\\u|\\"[^"]*":').arg_true()
+    text.scatter(odd, pl.Series([_respelled(each) for each in text[odd]], dtype=pl.String))
+    members = pl.select(members_of(pl.lit(text)) + ",").to_series()
+    # Access logs have nothing but common fields, which saves picking those out.
+    mixed = members.set(members.str.contains(f"^(?:{_COMMON})*$"), None)  # type: ignore[arg-type]
+    common = mixed.str.extract_all(_COMMON).list.join("").fill_null(members)
+    schema = pl.Struct({name: SCHEMA[name] for name in COMMON_FIELDS})
+    columns = ("{" + common.str.strip_chars_end(", ") + "}").str.json_decode(schema)
+    rest = mixed.str.replace_all(_COMMON, "").str.strip_chars_end(", ")
     return (
         frame.drop("fields")
-        .hstack(columns)
+        .hstack(columns.struct.unnest())
+        .with_columns(extra=pl.when(rest != "").then("{" + rest + "}"))
         .cast({name: SCHEMA[name] for name in ("time", "level", "message", "raw", "format")})
         .with_columns(message=pl.when(pl.col("message") != pl.col("raw")).then("message"))
         .select(*SCHEMA, pl.exclude(*SCHEMA))
@@ -129,11 +144,12 @@ def json_object(*members: pl.Expr) -> pl.Expr:
     return "{" + pl.concat_str(members, separator=",", ignore_nulls=True) + "}"
 
 
-def _spread(fields: dict[str, Any]) -> dict[str, Any]:
-    row = {
-        name: fields.pop(name)
-        for name, value in list(fields.items())
-        if (name in TEXT_FIELDS and type(value) is str)
-        or (name in INTEGER_FIELDS and type(value) is int and abs(value) < 2**63)
-    }
-    return row | {"extra": to_json(fields)}
+def _respelled(fields: str) -> str:
+    """The same JSON with no needless escapes, spaced so that only real keys fit _COMMON."""
+    members = (
+        _encode(name)
+        + (" :" if '"' in name else ":")
+        + json.dumps(value, ensure_ascii=False, separators=(",", " :"))
+        for name, value in json.loads(fields).items()
+    )
+    return f"{{{','.join(members)}}}"

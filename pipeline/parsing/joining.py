@@ -43,7 +43,7 @@ def join_json(lines: pl.DataFrame, *, wait: bool) -> pl.DataFrame:
 def _scan_object(
     texts: list[str], ends: list[int], first: int, limit: int
 ) -> tuple[bool | None, int]:
-    """Whether a sound object starts at this line (None if the lines run out), and where it stops."""
+    """Whether a sound object starts here (None if the lines run out), and where it stops."""
     count = 8
     while True:
         stop = min(first + count, len(texts))

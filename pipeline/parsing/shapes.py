@@ -96,7 +96,7 @@ def _read_shape(
     for start in range(0, len(steps), GROUPS_PER_PATTERN):
         pattern = f"^(?P<head>{''.join(steps[start : start + GROUPS_PER_PATTERN])})"
         found = found.with_columns(pl.col("rest").str.strip_prefix(pl.col("head")))
-        found = found.with_columns(pl.col("rest").str.extract_groups(pattern).struct.unnest())
+        found = found.drop("head").hstack(found["rest"].str.extract_groups(pattern).struct.unnest())
 
     written = {key: pl.col(f"v{number}") for number, key in enumerate(fields)}
     texts = {key: _text(found[f"v{n}"]) for n, key in enumerate(fields) if key in ROLES}

@@ -46,6 +46,25 @@ def test_records_survive_the_trip_through_database_rows():
     assert records_jsonl(back) == records_jsonl(frame)
 
 
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"status": 200, "path": 'a", "b', "é": 1, "n": 10**30},
+        {"status": 1.5, "bytes": 10**19, "path": 7, "pid": -1, "user": None},
+        {"list": [{"status": 1, "n": 2}], 'x"status': 5, "text": '{"status": 3, '},
+    ],
+)
+def test_fields_come_back_from_however_a_database_spells_them(fields, separators):
+    flat = frame_of("a").select("time", "level", "message", "raw", "format")
+    back = from_flat(flat.with_columns(fields=pl.lit(json.dumps(fields, separators=separators))))
+
+    assert json.loads(back.select(fields_json()).item()) == fields
+    for name in ("status", "é", 'x"status'):
+        assert back.select(field(name)).item() == (str(fields[name]) if name in fields else None)
+
+
 def test_values_that_postgresql_refuses_are_escaped():
     line = rb'{"msg":"a\u0000","\ud800":"\ud83d\ude00 \\u0000","n":[NaN,1e999],"b":"' + b'\xff"}'
     record = read_one(line)
