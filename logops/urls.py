@@ -1,11 +1,14 @@
 from django.contrib import admin
-from django.urls import include, path
+from django.urls import include, path, re_path
 
-from logops.api.routes import router
+from logops.api.routes import no_such_route, router
+from logops.dashboard import dashboard
 
 admin.autodiscover()
 
 urlpatterns = [
+    path("", dashboard, name="dashboard"),
     path("admin/", admin.site.urls),
     path("api/v1/", include(router.urls)),
+    re_path("^api/v1/.", no_such_route),
 ]

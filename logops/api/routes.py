@@ -1,7 +1,16 @@
+from functools import partial
+
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.routers import APIRootView, DefaultRouter
+from rest_framework.viewsets import ViewSet
 
 import pipeline.api
 import scheduling.api
+from logops.api.access import may
+from logops.overview import overview
 
 
 class RootView(APIRootView):
@@ -11,7 +20,23 @@ class RootView(APIRootView):
     needs = {"get": None}
 
 
+class OverviewViewSet(ViewSet):
+    """Health, and the totals of each part that you may view."""
+
+    needs = {"list": None}
+
+    def list(self, request: Request) -> Response:
+        return Response(overview(partial(may, request)))
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    detail = "There is no such route. /api/v1/ lists them, and none ends in a slash."
+    return JsonResponse({"detail": detail}, status=404)
+
+
 router = DefaultRouter(trailing_slash=False)
 router.APIRootView = RootView
 router.include_format_suffixes = False  # The ids of tasks contain dots.
+router.register("overview", OverviewViewSet, basename="overview")
 router.registry += scheduling.api.router.registry + pipeline.api.router.registry

@@ -1,0 +1,109 @@
+import os
+import re
+import signal
+import stat
+import subprocess
+import sys
+
+import pytest
+from django.core.management import get_commands
+
+from logops import __version__
+from logops.cli import HELP
+from tests.support.site import ROOT
+from tests.support.waiting import free_port, is_listening, wait_until
+
+
+def test_help_and_version_answer_whatever_the_settings_are(site):
+    site.env["LOGOPS_TIME_ZONE"] = "Mars/Olympus"
+    assert site.run("--help").stdout == site.run().stdout == HELP
+    assert site.run("--version").stdout == f"logops {__version__}\n"
+    assert not (site.folder / "data").exists()
+
+
+def test_help_lists_exactly_our_commands():
+    apps = {"logops", "pipeline", "scheduling"}
+    ours = {name for name, app in get_commands().items() if app in apps} - {"runserver"}
+    assert set(re.findall(r"^  (\S+)", HELP, re.MULTILINE)) == ours
+
+
+def test_unknown_command_gets_a_suggestion(site):
+    finished = site.run("tokn", check=False)
+    assert finished.returncode == 1
+    assert "Did you mean token?" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("LOGOPS_TIME_ZONE", "Mars/Olympus", "LOGOPS_TIME_ZONE=Mars/Olympus is not a known"),
+        ("LOGOPS_WORKERS", "many", "LOGOPS_WORKERS must be a whole number, not 'many'"),
+        ("LOGOPS_WORKERS", "0", "LOGOPS_WORKERS must be 1 or more"),
+        ("LOGOPS_DATA_DIR", __file__, "as the data folder"),
+        ("LOGOPS_BROKER_URL", "localhost", "LOGOPS_BROKER_URL must start with"),
+        ("LOGOPS_DATABASE_URL", "mysql://a:hunter2@127.0.0.1/b", "must start with"),
+        ("LOGOPS_DATABASE_URL", "postgresql://a:hunter2@127.0.0.1:{port}/b", "Connection refused"),
+    ],
+)
+def test_bad_setting_gives_one_line_that_names_the_cause(site, name, value, cause):
+    site.env[name] = value.format(port=free_port())
+    finished = site.run("token", "list", check=False)
+
+    [line] = finished.stderr.splitlines()
+    assert finished.returncode == 1
+    assert cause in line and "hunter2" not in line
+
+
+def test_env_file_is_read_as_people_save_it_into_a_folder_made_private(site):
+    data = site.folder / "data"
+    data.mkdir(mode=0o755)
+    lines = ["\ufeffLOGOPS_WORKERS = 7  # Big machine", "", "export LOGOPS_ADMIN_PASSWORD=$ecret "]
+    (data / ".env").write_text("\r\n".join([*lines, "LOGOPS_SHUTDOWN_SECONDS="]))
+
+    shown = site.run("diffsettings").stdout
+
+    for setting in ["WORKERS = 7 ", "ADMIN_PASSWORD = '$ecret'", "SHUTDOWN_SECONDS = 30 "]:
+        assert f"LOGOPS_{setting}" in shown
+    assert stat.S_IMODE(data.stat().st_mode) == 0o700
+
+
+def test_closed_output_gives_one_line(site):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as output:
+        finished = subprocess.run(site.program, stdout=output, stderr=subprocess.PIPE, text=True)
+    assert finished.returncode == 141
+    assert finished.stderr == "logops: Stopped, as the output was closed.\n"
+
+
+def test_ctrl_c_gives_one_line(site):
+    wait = "import time; print('waiting', flush=True); time.sleep(60)"
+    process = site.start("shell", "--no-imports", "--command", wait)
+    wait_until(lambda: "waiting" in site.output())
+
+    process.send_signal(signal.SIGINT)
+
+    assert process.wait(20) == 130
+    assert site.output() == "waiting\nlogops: Interrupted.\n"
+
+
+def test_start_up_loads_nothing_heavy(site):
+    code = (
+        "import sys, logops.cli; logops.cli.load_django(); "
+        "import logops.management.commands.up; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=ROOT, env=site.env, text=True
+    )
+    assert not {"polars", "lark", "rest_framework.views"} & set(loaded.split())
+
+
+def test_runserver_serves_styled_pages(site):
+    port = free_port()
+    site.url = f"http://127.0.0.1:{port}"
+    site.start("runserver", "--noreload", port)
+    wait_until(lambda: is_listening(port), timeout=60)
+
+    assert "/static/logops/theme.css" in site.get("/")[1]
+    assert site.get("/static/logops/theme.css")[0] == 200
+    assert site.admin_password
