@@ -9,6 +9,7 @@ from logops.models import Token
 
 admin.site.site_header = admin.site.site_title = "logops"
 admin.site.index_title = "Admin"
+admin.site.enable_nav_sidebar = False  # The header navigates, and lists need the width.
 
 
 @admin.register(Token)
