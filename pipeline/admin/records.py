@@ -78,7 +78,7 @@ class LogRecordAdmin(ReadOnlyAdmin):
         from pipeline.search.criteria import Search
 
         try:
-            found = records.page(Search.parse(search_term).after_id(oldest.pk - 1), MAX_MATCHES)
+            found = records.page(Search.parse(search_term).at_least("id", oldest.pk), MAX_MATCHES)
         except (InvalidSearch, SearchFailed) as error:
             self.message_user(request, str(error), messages.ERROR)
             return queryset.none(), False

@@ -46,22 +46,22 @@ def count(search: Search) -> int:
 def count_by(search: Search, field: str) -> Groups:
     if not field.strip() or not field.isprintable():
         raise InvalidSearch("by", f"{field!r} is not the name of a field.")
-    counts = tally(search, value=value_of(field))
+    counts = tally(search, value_of(field).alias("value"))
     missing = int(counts.filter(pl.col("value").is_null())["count"].sum())
     ranked = counts.drop_nulls().sort("count", "value", descending=[True, False])
     return Groups(field, ranked, missing)
 
 
-def tally(search: Search, **keys: pl.Expr) -> pl.DataFrame:
+def tally(search: Search, *keys: pl.Expr) -> pl.DataFrame:
     """The `count` of matches for each combination of the keys."""
 
     def counted(matches: pl.LazyFrame) -> pl.LazyFrame:
-        return matches.group_by(**keys).agg(COUNT) if keys else matches.select(COUNT)
+        return matches.group_by(keys).agg(COUNT) if keys else matches.select(COUNT)
 
     with take_snapshot() as snapshot:
-        counts = counted(snapshot.waiting(search, *keys.values())).collect()
+        counts = counted(snapshot.waiting(search, *keys)).collect()
         for group in in_groups(snapshot.segments(search), search):
             more = snapshot.collect(group, lambda each: counted(search.filter(files.scan(each))))
             counts = counts.vstack(more)
-            counts = counts.group_by(*keys).sum() if keys else counts.sum()
+            counts = counts.group_by(pl.exclude("count")).sum() if keys else counts.sum()
     return counts

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from pipeline.search import matching, query
+from pipeline.search.cursor import Cursor
 from pipeline.search.errors import InvalidSearch
 from pipeline.search.times import parse_time
 
@@ -16,7 +17,9 @@ class Search:
     """Which records are wanted. With no arguments, all of them."""
 
     conditions: tuple[pl.Expr, ...] = ()
-    bounds: tuple[Q, ...] = ()  # What a segment must meet to hold any of them.
+    # The conditions on time and id again, for the database to skip rows and segments by.
+    row_bounds: Q = field(default_factory=Q)
+    segment_bounds: Q = field(default_factory=Q)
     asked_at: datetime = field(default_factory=timezone.now)  # What ages like 15m count from.
 
     @classmethod
@@ -30,27 +33,33 @@ class Search:
         if start and end and start > end:
             raise InvalidSearch("since", f"The start, {since}, is later than the end, {until}.")
         if start:
-            search = search.since(start)
+            search = search.at_least("time", start)
         if end:
-            search = search.narrowed(pl.col("time") < end, Q(min_time__lt=end))
+            search = search.at_most("time", end).where(pl.col("time") < end)
         return search
 
-    def narrowed(self, condition: pl.Expr, bound: Q) -> Self:
-        return replace(self, conditions=(*self.conditions, condition), bounds=(*self.bounds, bound))
+    def at_least(self, column: str, value: datetime | int) -> Self:
+        return replace(
+            self,
+            conditions=(*self.conditions, pl.col(column) >= value),
+            row_bounds=self.row_bounds & Q(**{f"{column}__gte": value}),
+            segment_bounds=self.segment_bounds & Q(**{f"max_{column}__gte": value}),
+        )
 
-    def since(self, time: datetime) -> Self:
-        return self.narrowed(pl.col("time") >= time, Q(max_time__gte=time))
+    def at_most(self, column: str, value: datetime | int) -> Self:
+        return replace(
+            self,
+            conditions=(*self.conditions, pl.col(column) <= value),
+            row_bounds=self.row_bounds & Q(**{f"{column}__lte": value}),
+            segment_bounds=self.segment_bounds & Q(**{f"min_{column}__lte": value}),
+        )
 
-    def older_than(self, time: datetime, record_id: int) -> Self:
-        # In two steps, as only a plain comparison lets Polars skip row groups.
-        tie = (pl.col("time") < time) | (pl.col("id") < record_id)
-        return self.narrowed(pl.col("time") <= time, Q(min_time__lte=time)).narrowed(tie, Q())
+    def where(self, condition: pl.Expr) -> Self:
+        return replace(self, conditions=(*self.conditions, condition))
 
-    def after_id(self, record_id: int) -> Self:
-        return self.narrowed(pl.col("id") > record_id, Q(max_id__gt=record_id))
-
-    def through_id(self, record_id: int) -> Self:
-        return self.narrowed(pl.col("id") <= record_id, Q(min_id__lte=record_id))
+    def continued(self, cursor: Cursor) -> Self:
+        older = (pl.col("time") < cursor.time) | (pl.col("id") < cursor.record_id)
+        return self.at_most("time", cursor.time).at_most("id", cursor.last_id).where(older)
 
     def filter(self, records: pl.LazyFrame) -> pl.LazyFrame:
         return records.filter(pl.all_horizontal(self.conditions)) if self.conditions else records

@@ -18,8 +18,8 @@ from pipeline.search.cursor import Cursor
 from pipeline.search.snapshot import Snapshot, in_groups, take_snapshot
 from pipeline.storage import files, table
 
-CHUNK_RECORDS = 100_000
-CHUNK_BYTES = 48 << 20  # A page of very large records ends early, and says that more follow.
+CHUNK_RECORDS = 40_000
+CHUNK_BYTES = 24 << 20  # A page of very large records ends early, and says that more follow.
 FOLLOW_INTERVAL = timedelta(milliseconds=100)
 TABLE = 0  # Stands for the waiting rows where a segment's id is expected.
 
@@ -32,7 +32,7 @@ class Page(NamedTuple):
 def page(search: Search, size: int, cursor: Cursor | None = None) -> Page:
     """Matches by time and then id, newest first. Later pages leave out what arrived meanwhile."""
     if cursor:
-        search = search.older_than(cursor.time, cursor.record_id).through_id(cursor.last_id)
+        search = search.continued(cursor)
     with take_snapshot() as snapshot:
         segments = snapshot.segments(search)
         keys = newest_keys(snapshot, segments, search, size + 1)
@@ -63,9 +63,9 @@ def arrivals(search: Search, after_id: int) -> tuple[pl.DataFrame, int]:
     """The next matches in order of arrival, and the id to go on from. Misses none."""
     with take_snapshot() as snapshot:
         through_id = min(snapshot.counter.last_id, after_id + CHUNK_RECORDS)
-        search = search.after_id(after_id).through_id(through_id)
+        search = search.at_least("id", after_id + 1).at_most("id", through_id)
         segments = snapshot.segments(search)
-        found = [waiting_keys(snapshot, search, after_id)]
+        found = [waiting_keys(snapshot, search)]
         for group in in_groups(segments, search):
             found.append(snapshot.collect(group, partial(segment_keys, search)))
         keys = pl.concat(found).sort("id")
@@ -77,7 +77,7 @@ def arrivals(search: Search, after_id: int) -> tuple[pl.DataFrame, int]:
 def follow(search: Search, recent: int) -> Iterator[pl.DataFrame]:
     """The most recent matches (0 means all), oldest first, and then each new one, for ever."""
     after_id = RecordCounter.read().last_id if recent else 0
-    yield page(search.through_id(after_id), min(recent, CHUNK_RECORDS)).records.reverse()
+    yield page(search.at_most("id", after_id), min(recent, CHUNK_RECORDS)).records.reverse()
     while True:
         if RecordCounter.read().last_id > after_id:
             records, after_id = arrivals(search, after_id)
@@ -92,12 +92,16 @@ def newest_keys(
     def newest(keys: pl.DataFrame) -> pl.DataFrame:
         return keys.top_k(count, by=["time", "id"]).sort("time", "id", descending=True)
 
-    best = newest(waiting_keys(snapshot, search))
+    # The newest few rows often fill the page, and reading them all would be most of its cost.
+    best = waiting_keys(snapshot, search, newest=2 * count)
+    if best.height < count and snapshot.counter.waiting_records > 2 * count:
+        best = waiting_keys(snapshot, search)
+    best = newest(best)
     for group in in_groups(segments, search):
         contenders = search
         if best.height == count:
             oldest = best["time"][-1]
-            contenders = search.since(oldest)
+            contenders = search.at_least("time", oldest)
             if not (group := [segment for segment in group if segment.max_time >= oldest]):
                 break
         best = newest(best.vstack(snapshot.collect(group, partial(segment_keys, contenders))))
@@ -113,10 +117,10 @@ def key_columns(place: int, record_bytes: int) -> list[pl.Expr]:
     ]
 
 
-def waiting_keys(snapshot: Snapshot, search: Search, after_id: int = 0) -> pl.DataFrame:
+def waiting_keys(snapshot: Snapshot, search: Search, newest: int = 0) -> pl.DataFrame:
     counter = snapshot.counter
     columns = key_columns(TABLE, 2 * counter.waiting_bytes // max(1, counter.waiting_records))
-    return snapshot.waiting(search, *columns, after_id=after_id).select(columns).collect()
+    return snapshot.waiting(search, *columns, newest=newest).select(columns).collect()
 
 
 def segment_keys(search: Search, segment: Segment) -> pl.LazyFrame:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from django.db import connection, transaction
 
-from pipeline.models import RecordCounter, Segment
+from pipeline.models import LogRecord, RecordCounter, Segment
 from pipeline.search.criteria import Search
 from pipeline.search.errors import SearchFailed
 from pipeline.storage import files, table
@@ -26,16 +26,21 @@ class Snapshot:
     counter: RecordCounter
     deadline: float
 
-    def waiting(self, search: Search, *wanted: pl.Expr, after_id: int = 0) -> pl.LazyFrame:
-        """The matching rows that are in no segment, with the columns that `wanted` needs."""
+    def waiting(self, search: Search, *wanted: pl.Expr, newest: int = 0) -> pl.LazyFrame:
+        """The matching rows that are in no segment, with the columns that `wanted` needs.
+
+        With `newest`, only that many rows are tested.
+        """
         needs = (pl.col("id"), *search.conditions, *wanted)
         columns = {name for expression in needs for name in expression.meta.root_names()}
-        rows = table.waiting(self.counter).filter(id__gt=after_id)
+        rows = table.waiting(self.counter).filter(search.row_bounds)
+        if newest:
+            rows = LogRecord.objects.filter(id__in=rows.order_by("-time", "-id")[:newest])
         return search.filter(table.read(rows, columns).lazy())
 
     def segments(self, search: Search) -> list[Segment]:
         """The segments that may hold a match, starting with the one that has the newest record."""
-        segments = list(Segment.objects.live().filter(*search.bounds).order_by("-max_time"))
+        segments = list(Segment.objects.live().filter(search.segment_bounds).order_by("-max_time"))
         known = [
             condition
             for condition in search.conditions

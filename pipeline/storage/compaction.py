@@ -12,12 +12,9 @@ FULL_BYTES = 96 << 20  # In memory. A merge needs about three times this.
 SMALL_BYTES = FULL_BYTES // 4
 
 
-def small_segments() -> list[Segment]:
-    return list(Segment.objects.live().filter(memory_bytes__lt=SMALL_BYTES))
-
-
-def plan(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
-    """Group segments that are close in time. Days of arrival stay apart, to age separately."""
+def plan() -> Iterator[list[Segment]]:
+    """Group small segments that are close in time. Days of arrival stay apart, to age apart."""
+    segments = Segment.objects.live().filter(memory_bytes__lt=SMALL_BYTES)
     group: list[Segment] = []
     size = 0
     for segment in sorted(segments, key=lambda each: (each.arrived_by.date(), each.min_time)):

@@ -50,15 +50,14 @@ def steps(now: datetime, problems: list[str]) -> Iterator[tuple[str, int]]:
     for trimmed in table.trim():
         yield "rows_trimmed", trimmed
 
-    sound = []
-    for segment in compaction.small_segments():
+    for group in compaction.plan():
+        sound = []
+        for segment in group:
+            with noting(problems):
+                files.verify(segment)  # Or damage would get a fresh checksum, and pass for sound.
+                sound.append(segment)
         with noting(problems):
-            files.verify(segment)  # Or damage would get a fresh checksum, and pass for sound.
-            sound.append(segment)
-        yield "segments_compacted", 0
-    for group in compaction.plan(sound):
-        with noting(problems):
-            yield "segments_compacted", compaction.merge(group)
+            yield "segments_compacted", compaction.merge(sound) if len(sound) > 1 else 0
 
 
 @contextmanager

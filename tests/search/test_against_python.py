@@ -99,7 +99,7 @@ def check(random, stored):
     expected = [each for each in stored if wanted(each) and since <= each["time"] < until]
     expected.sort(key=lambda each: (each["time"], each["id"]), reverse=True)
 
-    size, cursor, paged = random.choice([7, 20, 100]), None, []
+    size, cursor, paged = random.choice([3, 20, 100]), None, []
     while not paged or cursor:
         found, cursor = records.page(search, size, cursor)
         paged.append(found["id"].to_list())

@@ -71,7 +71,7 @@ def test_a_bad_query_is_shown_with_a_caret(search):
 
 
 def test_follow_prints_new_records_until_it_is_interrupted(site):
-    following = site.start("search", "line", "--follow")
+    following = site.start("search", "line", "-health", "--follow")
     program = (
         "from pipeline.storage.batches import store; from tests.storage.samples import numbered;"
         "store('app', numbered(41, 42))"

@@ -1,10 +1,10 @@
 import os
+import re
 import signal
-from argparse import ArgumentParser
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import BaseCommand, CommandError, CommandParser
 
 from pipeline.search.errors import InvalidSearch, QueryError, SearchFailed
 
@@ -15,17 +15,26 @@ if TYPE_CHECKING:
 
 DEFAULT_LIMIT = 100
 FOLLOW_LIMIT = 10
+NEGATED = re.compile(r"-(?!-|(h|f|v[0-3]?)$)")
 
 
 class Command(BaseCommand):
     help = "Search the stored logs, newest first."
     requires_system_checks = []
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
+    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
+        # Or a search for --force would pass for --force-color, and match everything.
+        return super().create_parser(prog_name, subcommand, allow_abbrev=False, **options)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        # A space in front keeps argparse from taking a negated term, such as -health, for options.
+        super().run_from_argv([f" {word}" if NEGATED.match(word) else word for word in argv])
+
+    def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
             "query",
             nargs="*",
-            help="such as 'timeout level>=warning'; put -- before a query that starts with a dash",
+            help="such as 'timeout level>=warning'; put -- before text such as --force",
         )
         parser.add_argument("--since", default="", metavar="T", help="a time, or an age like 15m")
         parser.add_argument("--until", default="", metavar="T", help="the same; not included")
@@ -43,7 +52,7 @@ class Command(BaseCommand):
 
         if (options["limit"] or 0) < 0:
             raise CommandError("--limit cannot be negative. 0 means every match.")
-        query = " ".join(options["query"])
+        query = " ".join(options["query"]).strip()
         try:
             self.answer(Search.parse(query, options["since"], options["until"]), options)
         except QueryError as error:
