@@ -1,4 +1,5 @@
 import json
+from pathlib import PurePath
 from typing import Any
 
 from django.conf import settings
@@ -50,13 +51,13 @@ def preformatted(text: str) -> str:
 
 @admin.register(LogRecord)
 class LogRecordAdmin(ReadOnlyAdmin):
-    list_display = ["exact_time", "level", "source", "excerpt"]
+    list_display = ["short_time", "level", "short_source", "excerpt"]
     list_filter = ["level", SourceFilter]
     ordering = ["-id"]
     sortable_by = []  # Only the id has an index.
     search_fields = ["raw"]
     search_help_text = 'A query, such as: timeout level>=warning -path:/health "connection reset"'
-    fields = ["id", "exact_time", "source", "level", "format", "text", "raw_text", "field_values"]
+    fields = ["id", "precise_time", "source", "level", "format", "text", "raw_text", "field_values"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[LogRecord]:
         records = LogRecord.objects.defer("message", "raw", "fields").order_by("-id")
@@ -88,13 +89,24 @@ class LogRecordAdmin(ReadOnlyAdmin):
         return queryset.filter(id__in=found.records["id"].to_list()), False
 
     @admin.display(description="time")
-    def exact_time(self, record: LogRecord) -> str:
-        time = timezone.localtime(record.time).isoformat(" ", "milliseconds")
-        return format_html('<span class="nowrap">{}</span>', time)
+    def precise_time(self, record: LogRecord) -> str:
+        return timezone.localtime(record.time).isoformat(" ")
+
+    @admin.display(description="time")
+    def short_time(self, record: LogRecord) -> str:
+        time = self.precise_time(record)
+        return format_html('<span class="nowrap" title="{}">{}</span>', time, time[:19])
 
     @admin.display(description="message")
     def excerpt(self, record: Any) -> str:
-        return Truncator(record.opening).chars(EXCERPT_LENGTH)
+        text = Truncator(record.opening).chars(EXCERPT_LENGTH)
+        return format_html('<div style="overflow-wrap: anywhere; min-width: 20em">{}</div>', text)
+
+    @admin.display(description="source")
+    def short_source(self, record: LogRecord) -> str:
+        return format_html(
+            '<span title="{}">{}</span>', record.source, PurePath(record.source).name
+        )
 
     @admin.display(description="message")
     def text(self, record: LogRecord) -> str:

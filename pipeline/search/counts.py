@@ -44,8 +44,8 @@ def count(search: Search) -> int:
 
 
 def count_by(search: Search, field: str) -> Groups:
-    if not field.strip() or not field.isprintable():
-        raise InvalidSearch("by", f"{field!r} is not the name of a field.")
+    if not field.strip() or not field.isprintable() or "\\" in field:
+        raise InvalidSearch("by", f"{field!r} cannot be used as the name of a field.")
     counts = tally(search, value_of(field).alias("value"))
     missing = int(counts.filter(pl.col("value").is_null())["count"].sum())
     ranked = counts.drop_nulls().sort("count", "value", descending=[True, False])

@@ -63,7 +63,7 @@ def test_the_api_counts_in_all_and_by_field(admin_client):
     "route",
     [
         *("logs?q=(", "logs?since=x", "logs?until=x", "logs?page_size=1001", "logs/count?by=%00"),
-        *("logs?cursor=x", f"logs?cursor={'9' * 18}_1_1_1"),
+        *("logs/count?by=a%5C", "logs?cursor=x", f"logs?cursor={'9' * 18}_1_1_1"),
     ],
 )
 def test_a_bad_parameter_is_a_400_keyed_by_its_name(admin_client, route):

@@ -1,6 +1,5 @@
 import os
 import re
-import signal
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -59,11 +58,6 @@ class Command(BaseCommand):
             raise CommandError(error.pointing_into(query)) from error
         except (InvalidSearch, SearchFailed) as error:
             raise CommandError(error) from error
-        except KeyboardInterrupt:
-            raise SystemExit(128 + signal.SIGINT) from None
-        except BrokenPipeError:
-            # The reader has had enough, as `head` does. Python would complain again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stdout.fileno())
 
     def answer(self, search: "Search", options: dict[str, Any]) -> None:
         from pipeline.search import counts, output
