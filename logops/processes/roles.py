@@ -1,11 +1,12 @@
-"""What each role runs. Imports wait until after the fork, as a role may load Polars."""
+"""What each role runs. The collector is imported after the fork, as it loads Polars."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from functools import partial
 
 from django.conf import settings
 
-from logops.processes.supervisor import Roles
+from logops.processes.supervisor import Roles, Supervisor
 
 SYSTEM_SLOTS = 2
 
@@ -13,6 +14,15 @@ SYSTEM_SLOTS = 2
 def add_address_options(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="Where to listen (%(default)s).")
     parser.add_argument("--port", default=8000, type=int, help="The port (%(default)s).")
+
+
+def supervise(roles: Roles, announce: Callable[[], bool] | None = None) -> None:
+    """Load the Celery app and the tasks once for all roles, so a broken module fails the start."""
+    import logops.celery  # noqa: F401
+    from scheduling.jobs.registry import all_tasks
+
+    all_tasks()
+    Supervisor(roles).run(announce)
 
 
 def beat() -> None:

@@ -3,7 +3,6 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from logops.processes import roles
-from logops.processes.supervisor import Supervisor
 
 
 class Command(BaseCommand):
@@ -11,4 +10,4 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
-        Supervisor({"beat": roles.beat}).run()
+        roles.supervise({"beat": roles.beat})

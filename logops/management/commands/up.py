@@ -12,7 +12,6 @@ from logops.data_folder import open_private
 from logops.database import migrate
 from logops.health import reach_broker
 from logops.processes import roles
-from logops.processes.supervisor import Supervisor
 from logops.processes.web import WebServer
 
 
@@ -42,7 +41,7 @@ class Command(BaseCommand):
             self.stderr.write(f"Data folder: {settings.LOGOPS_DATA_DIR}", style_func=str)
             create_first_admin()
             everything = {"web": web.run, "beat": roles.beat, "collector": roles.collector}
-            Supervisor({**everything, **roles.workers([])}).run(web.announce_if_ready)
+            roles.supervise({**everything, **roles.workers([])}, web.announce_if_ready)
 
 
 @contextmanager

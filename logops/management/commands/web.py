@@ -4,8 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from logops.accounts import create_first_admin
-from logops.processes.roles import add_address_options
-from logops.processes.supervisor import Supervisor
+from logops.processes.roles import add_address_options, supervise
 from logops.processes.web import WebServer
 
 
@@ -19,4 +18,4 @@ class Command(BaseCommand):
     def handle(self, *, host: str, port: int, **options: Any) -> None:
         web = WebServer(host, port)
         create_first_admin()
-        Supervisor({"web": web.run}).run(web.announce_if_ready)
+        supervise({"web": web.run}, web.announce_if_ready)

@@ -4,7 +4,6 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from logops.processes import roles
-from logops.processes.supervisor import Supervisor
 
 
 class Command(BaseCommand):
@@ -21,4 +20,4 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, queue: list[str], **options: Any) -> None:
-        Supervisor(roles.workers(queue)).run()
+        roles.supervise(roles.workers(queue))
