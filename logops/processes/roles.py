@@ -39,9 +39,8 @@ def collector() -> None:
 
 def workers(queues: list[str]) -> Roles:
     """A worker for these queues. Without any, one for the default queue and one for logops' own."""
-    from scheduling.jobs.worker import run_worker
-
     from scheduling import DEFAULT_QUEUE, SYSTEM_QUEUE
+    from scheduling.jobs.worker import run_worker
 
     jobs = partial(
         run_worker, queues or [DEFAULT_QUEUE], name="jobs", slots=settings.LOGOPS_WORKERS

@@ -1,0 +1,20 @@
+from scheduling.models.audit import AuditEntry
+from scheduling.models.jobs import Attempt, Job, Outcome, OutputChunk, Queue, Status, Submission
+from scheduling.models.processes import Process
+from scheduling.models.schedules import Calendar, Schedule
+from scheduling.models.tasks import TaskState
+
+__all__ = [
+    "Attempt",
+    "AuditEntry",
+    "Calendar",
+    "Job",
+    "Outcome",
+    "OutputChunk",
+    "Process",
+    "Queue",
+    "Schedule",
+    "Status",
+    "Submission",
+    "TaskState",
+]

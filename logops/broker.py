@@ -1,0 +1,128 @@
+"""The embedded Celery broker: a kombu transport on a SQLite file of its own.
+
+A named pipe for each queue wakes its consumers at once, so an idle worker hardly polls.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from queue import Empty
+from typing import Any
+from urllib.parse import quote
+
+from kombu.transport import virtual
+from kombu.utils import json
+
+POLL_SECONDS = 1  # For when another consumer has heard the bell and is too busy to act on it.
+
+
+class Channel(virtual.Channel):
+    def __init__(self, connection: Any, **options: Any) -> None:
+        super().__init__(connection, **options)
+        self.folder = Path(connection.client.transport_options["folder"])
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        # A connection for each use is safe across forks, and survives the file being deleted.
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        path = self.folder / "messages.sqlite3"
+        with closing(sqlite3.connect(path, timeout=5, isolation_level=None)) as database:
+            # Jobs are safe in the main database, so messages need not survive a power cut.
+            database.executescript("""
+                PRAGMA synchronous=OFF;
+                PRAGMA journal_mode=TRUNCATE;
+                CREATE TABLE IF NOT EXISTS message (queue TEXT, body TEXT);
+                CREATE INDEX IF NOT EXISTS message_by_queue ON message (queue);
+            """)
+            yield database
+
+    def bell(self, queue: str) -> Path:
+        return self.folder / f"{quote(queue, safe='')}.bell"
+
+    def _put(self, queue: str, message: Any, **options: Any) -> None:
+        with self._database() as database:
+            database.execute("INSERT INTO message VALUES (?, ?)", [queue, json.dumps(message)])
+        with suppress(OSError):  # Nobody is listening, or the bell has already been rung.
+            bell = os.open(self.bell(queue), os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(bell, b"\0")
+            finally:
+                os.close(bell)
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        with self._database() as database:
+            rows = database.execute(
+                """DELETE FROM message
+                WHERE rowid = (SELECT MIN(rowid) FROM message WHERE queue = ?) RETURNING body""",
+                [queue],
+            ).fetchall()
+        if not rows:
+            raise Empty
+        return json.loads(rows[0][0])
+
+    def _size(self, queue: str) -> int:
+        with self._database() as database:
+            counting = database.execute("SELECT COUNT(*) FROM message WHERE queue = ?", [queue])
+            return int(counting.fetchone()[0])
+
+    def _purge(self, queue: str) -> int:
+        with self._database() as database:
+            return database.execute("DELETE FROM message WHERE queue = ?", [queue]).rowcount
+
+
+class Transport(virtual.Transport):
+    Channel = Channel
+    driver_type = driver_name = "embedded"
+    implements = virtual.Transport.implements.extend(asynchronous=True)
+    connection_errors = (*virtual.Transport.connection_errors, sqlite3.Error)
+
+    def __init__(self, client: Any, **options: Any) -> None:
+        super().__init__(client, **options)
+        self.bells: dict[str, int] = {}
+        self.rung = True
+
+    def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+        def listen() -> None:
+            for channel in self.channels:
+                for queue in set(channel._active_queues) - self.bells.keys():
+                    with suppress(FileExistsError):
+                        os.mkfifo(channel.bell(queue), 0o600)
+                    # Open for writing too, or the pipe would always be readable once a ringer left.
+                    self.bells[queue] = os.open(channel.bell(queue), os.O_RDWR | os.O_NONBLOCK)
+                    loop.add_reader(self.bells[queue], hear, self.bells[queue])
+
+        def hear(bell: int) -> None:
+            with suppress(BlockingIOError):
+                os.read(bell, 65_536)
+            self.rung = True
+
+        def poll() -> None:
+            self.rung = True
+
+        def deliver() -> None:
+            """Runs on every turn of the loop, since any of them may have freed a slot."""
+            listen()
+            for channel in self.channels:
+                while self.rung and channel._active_queues and channel.qos.can_consume():
+                    try:
+                        channel.drain_events()
+                    except Empty:
+                        self.rung = False
+
+        def stop_listening() -> None:
+            loop.on_tick.discard(deliver)
+            while self.bells:
+                _, bell = self.bells.popitem()
+                loop.remove(bell)
+                os.close(bell)
+
+        self.stop_listening = stop_listening
+        loop.on_tick.add(deliver)
+        loop.call_repeatedly(POLL_SECONDS, poll)
+
+    def close_connection(self, connection: Any) -> None:
+        if self.bells:
+            self.stop_listening()
+        super().close_connection(connection)

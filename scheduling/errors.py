@@ -1,0 +1,2 @@
+class Conflict(Exception):
+    """The action does not fit the state that its subject is in."""

@@ -1,0 +1,268 @@
+"""What a Celery pool process does when it is woken: claim, run, record, and go on."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn, TypeVar
+
+import psutil
+from django.core.exceptions import ValidationError
+from django.db import (
+    Error,
+    IntegrityError,
+    InterfaceError,
+    OperationalError,
+    connection,
+    transaction,
+)
+from django.utils import timezone
+
+from scheduling.jobs import context
+from scheduling.jobs.claiming import Lane, Slot, claim, lanes_of, release
+from scheduling.jobs.context import PermanentError, RunningJob, TaskError
+from scheduling.jobs.finishing import complete, fail
+from scheduling.jobs.output import Capture, save_output
+from scheduling.jobs.payloads import to_json
+from scheduling.jobs.registry import all_tasks, explain
+from scheduling.jobs.waking import wake
+from scheduling.models import Job
+
+TURN_SECONDS = 2  # Then the process goes back to Celery, which lets other queues have a turn.
+GROUP_SECONDS = 0.05
+MAX_GROUP = 500
+LANES_FRESH_SECONDS = 0.02
+SAVE_SECONDS = 0.25
+INTERRUPT = signal.SIGUSR2
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+
+class Interrupted(BaseException):
+    """Raised in a task that has timed out or been stopped, so that it can clean up."""
+
+
+class Executor:
+    """Runs one job at a time. A second thread saves output and progress meanwhile."""
+
+    def __init__(self, worker: str) -> None:
+        self.slot = Slot(worker, os.getpid())
+        self.capture = Capture()
+        self.group_sizes: dict[str, int] = {}
+        self.working = threading.Event()
+        self.claimed_at = 0.0
+        self.in_task = False
+        self.saved_progress: object = None
+
+        # Whoever takes a job off one of these deques records it, under the lock.
+        self.lock = threading.Lock()
+        self.waiting: deque[RunningJob] = deque()
+        self.successes: deque[tuple[RunningJob, str | None]] = deque()
+        self.failures: deque[tuple[RunningJob, str, bool]] = deque()
+
+        signal.signal(INTERRUPT, self.interrupt)
+        threading.Thread(target=self.keep_saving, daemon=True).start()
+
+    def work(self, queue: str) -> None:
+        """Work the queue until it has nothing ready or the turn is over."""
+        # A service manager may signal every process of a worker, whose jobs should still finish.
+        on_terminate = signal.signal(signal.SIGTERM, lambda *_: None)
+        self.working.set()
+        try:
+            turn_ends = time.monotonic() + TURN_SECONDS
+            while self.work_lanes(lanes_of(queue)):
+                if time.monotonic() > turn_ends:
+                    wake(queue)
+                    break
+        except Error as error:
+            logger.warning("Cannot claim jobs: %s", error)
+            connection.close()
+        finally:
+            self.working.clear()
+            signal.signal(signal.SIGTERM, on_terminate)
+
+    def work_lanes(self, lanes: list[Lane]) -> bool:
+        """Run jobs from the best lane that has any, while it is sure to be the best."""
+        stale_at = time.monotonic() + LANES_FRESH_SECONDS
+        for lane in lanes:
+            if lane.ready_at <= timezone.now() and self.run_group(lane):
+                alone = sum(other.priority == lane.priority for other in lanes) == 1
+                while alone and time.monotonic() < stale_at and self.run_group(lane):
+                    pass
+                return True
+        return False
+
+    def run_group(self, lane: Lane) -> bool:
+        group: list[RunningJob] = []
+        try:
+            with transaction.atomic():
+                size = self.group_sizes.get(lane.type, 1)
+                group = claim(lane, self.slot, now=timezone.now(), size=size)
+        except IntegrityError:
+            return False
+        except Error:
+            if group:  # The commit may have gone through.
+                quit_process()
+            raise
+        if not group:
+            return False
+
+        self.claimed_at = time.monotonic()
+        self.waiting.extend(group[1:])
+        with self.capture.redirected():
+            self.run(group[0])
+            ran = 1
+            with suppress(IndexError):
+                while time.monotonic() < self.claimed_at + GROUP_SECONDS:
+                    self.run(self.waiting.popleft())
+                    ran += 1
+        seconds = time.monotonic() - self.claimed_at
+        self.save()
+
+        task = all_tasks().get(lane.type)
+        if task and task.idempotent:
+            # Aim at half the allowance, so that groups are rarely cut short.
+            fitting = int(ran * GROUP_SECONDS / 2 / seconds)
+            self.group_sizes[lane.type] = max(min(fitting, 4 * ran, MAX_GROUP), 1)
+        return True
+
+    def run(self, job: RunningJob) -> None:
+        context.running = job
+        self.capture.begin(job.id, job.attempt)
+        try:
+            try:
+                self.in_task = True
+                result = call(job)
+            finally:
+                self.in_task = False
+        except BaseException as error:
+            message = describe(error)
+            self.end(job)
+            self.failures.append((job, message, isinstance(error, PermanentError)))
+        else:
+            self.end(job)
+            self.successes.append((job, result))
+
+    def end(self, job: RunningJob) -> None:
+        context.running = None
+        self.capture.end()
+        if connection.connection and not connection.get_autocommit():
+            quit_process()  # The task left a transaction open, which would swallow our writes.
+        if job.progress:
+            persist(lambda: save_progress(job))
+
+    def interrupt(self, *_: object) -> None:
+        if self.in_task:
+            self.in_task = False
+            raise Interrupted
+
+    def keep_saving(self) -> None:
+        while self.working.wait():
+            time.sleep(SAVE_SECONDS)
+            job = context.running
+            if job and time.monotonic() > self.claimed_at + GROUP_SECONDS:
+                # This also frees the rest of a group from a member that has turned out slow.
+                self.save()
+                if job.progress is not self.saved_progress:
+                    self.saved_progress = job.progress
+                    persist(lambda: save_progress(job))  # noqa: B023
+
+    def save(self) -> None:
+        """Record all that has happened. End the process if any job is no longer its own."""
+        with self.lock:
+            successes, failures = drain(self.successes), drain(self.failures)
+            unstarted, chunks = drain(self.waiting), self.capture.take()
+            now = timezone.now()
+
+            def record() -> bool:
+                with transaction.atomic():
+                    if chunks:
+                        save_output(chunks)
+                    owned = [release(unstarted)] if unstarted else []
+                    owned += [fail(job, why, permanent=p, now=now) for job, why, p in failures]
+                    owned += [complete(successes, now=now)] if successes else []
+                    return all(owned)
+
+            if (successes or failures or unstarted or chunks) and not persist(record):
+                quit_process()
+
+
+def call(job: RunningJob) -> str | None:
+    """Run the job's task and return its result as JSON."""
+    task = all_tasks().get(job.type)
+    if task is None:
+        raise TaskError(f"This worker has no task {job.type}. Check its LOGOPS_TASK_MODULES.")
+    try:
+        result = task.run(job.payload)
+    except SystemExit as exit:
+        if exit.code:
+            raise
+        return None
+    try:
+        return None if result is None else to_json(result)
+    except ValueError as error:
+        # The work is done, and failing the job would do it again.
+        print(f"The result was not kept, because it {error}.", file=sys.stderr)
+        return None
+
+
+def describe(error: BaseException) -> str:
+    """Print the traceback into the attempt's output, and return the error's one-line form."""
+    if isinstance(error, TaskError):
+        print(error, file=sys.stderr)
+        return str(error)
+    if not isinstance(error, Interrupted):
+        traceback.print_exception(error)
+    if isinstance(error, ValidationError):
+        return f"ValidationError: {explain(error)}"
+    return traceback.format_exception_only(error)[0].strip()
+
+
+def save_progress(job: RunningJob) -> bool:
+    with suppress(ValueError):
+        to_json(job.progress)
+        owned = Job.objects.running().filter(pk=job.id, attempt_count=job.attempt)
+        owned.update(progress=job.progress)
+    return True
+
+
+def persist(write: Callable[[], bool]) -> bool:
+    """Keep trying through a database outage, which must not cost a job its outcome."""
+    while True:
+        try:
+            return write()
+        except (OperationalError, InterfaceError):
+            connection.close()
+            time.sleep(0.5)
+        except Exception:
+            logger.exception("Cannot record an attempt")
+            quit_process()
+
+
+def drain(items: deque[T]) -> list[T]:
+    taken = []
+    with suppress(IndexError):
+        while True:
+            taken.append(items.popleft())
+    return taken
+
+
+def kill_family(process: psutil.Process) -> None:
+    """Kill a process, after whatever it started."""
+    with suppress(psutil.NoSuchProcess):
+        for member in [*process.children(recursive=True), process]:
+            with suppress(psutil.Error):
+                member.kill()
+
+
+def quit_process() -> NoReturn:
+    """Leave our running jobs to the keeper, and claim no more: it may be about to kill us."""
+    kill_family(psutil.Process())
+    os._exit(1)

@@ -1,0 +1,54 @@
+"""Accepts jobs. Once the transaction commits, a job is never lost."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from scheduling.errors import Conflict
+from scheduling.jobs.options import check_queue, read_options
+from scheduling.jobs.registry import find_task
+from scheduling.jobs.waking import wake_on_commit
+from scheduling.models import Job, Status, Submission
+
+
+def submit(task_id: str, payload: Any = None, /, **options: Any) -> Job:
+    """Submit one job. Raise a ValidationError keyed by field if it could not run."""
+    return submit_all([prepare(task_id, payload, **options)])[0]
+
+
+def prepare(task_id: Any, payload: Any = None, /, **options: Any) -> Job:
+    """A checked job that is not yet saved."""
+    task = find_task(task_id)
+    chosen = task.options | read_options(options)
+    check_queue(chosen["queue"], default=task.options["queue"])
+    payload = task.read_payload({} if payload is None else payload)
+    return Job(type=task.id, payload=payload, status=Status.PENDING, **chosen)
+
+
+def submit_all(jobs: Sequence[Job], *, by: str = "") -> list[Job]:
+    """Save prepared jobs, all or none."""
+    for job in jobs:
+        job.submitted_by = by
+    saved = Job.objects.bulk_create(jobs, batch_size=1_000)
+    now = timezone.now()
+    wake_on_commit(job.queue for job in saved if job.run_at <= now)
+    return saved
+
+
+@transaction.atomic
+def submit_once(jobs: Sequence[Job], *, key: str, request: Any, by: str) -> list[Job]:
+    """Submit under an idempotency key: the same request again gives the first one's jobs."""
+    digest = hashlib.sha256(json.dumps(request, sort_keys=True, default=str).encode()).hexdigest()
+    submission, is_new = Submission.objects.get_or_create(
+        submitted_by=by, key=key, defaults={"digest": digest}
+    )
+    if submission.digest != digest:
+        raise Conflict("This Idempotency-Key was already used for a different request.")
+    if is_new:
+        submission.job_ids = [job.pk for job in submit_all(jobs, by=by)]
+        submission.save(update_fields=["job_ids"])
+    return list(Job.objects.filter(pk__in=submission.job_ids).order_by("pk"))
