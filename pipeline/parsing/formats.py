@@ -8,12 +8,13 @@ more fields as JSON, and `_fragment` says that the stream's next line goes on wi
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 import polars as pl
 
 from pipeline.parsing.frame import to_json
 from pipeline.parsing.levels import LEVEL_WORDS
-from pipeline.parsing.structured import JSON, KEY, LOGFMT, Syntax
+from pipeline.parsing.structured import JSON, KEY, LOGFMT, MAX_FIELDS, Syntax
 from pipeline.parsing.times import ANY_TIME, CLOCK, ISO_TIME, MONTH
 
 
@@ -51,7 +52,7 @@ _FACILITIES = (
     "kern user mail daemon auth syslog lpr news uucp cron authpriv ftp ntp audit alert clock "
     "local0 local1 local2 local3 local4 local5 local6 local7"
 )
-_ELEMENT = re.compile(r'\[([^ \]]+)((?:[^"\]]|"(?:[^"\\]|\\.)*")*)\]')
+_ELEMENT = re.compile(r'\[([^ "\]]*+)((?:[^"\]]|"(?:[^"\\]|\\.)*+")*+)\]')
 _PARAMETER = re.compile(r' ([^ ="]+)="((?:[^"\\]|\\.)*)"')
 
 
@@ -71,7 +72,7 @@ def _structured_data(groups: pl.DataFrame) -> pl.DataFrame:
             for element, parameters in _ELEMENT.findall(data)
             for name, value in _PARAMETER.findall(parameters)
         }
-        return to_json(fields)
+        return to_json(dict(islice(fields.items(), MAX_FIELDS)))
 
     known = {data: as_json(data) for data in groups["_extra"].unique()}
     extra = pl.col("_extra").replace_strict(known, return_dtype=pl.String)

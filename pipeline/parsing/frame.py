@@ -78,7 +78,7 @@ def from_flat(frame: pl.DataFrame) -> pl.DataFrame:
     text.scatter(odd, pl.Series([_respelled(each) for each in text[odd]], dtype=pl.String))
     members = pl.select(members_of(pl.lit(text)) + ",").to_series()
     # Access logs have nothing but common fields, which saves picking those out.
-    mixed = members.set(members.str.contains(f"^(?:{_COMMON})*$"), None)  # type: ignore[arg-type]
+    mixed = members.set(members.str.contains(f"^(?:{_COMMON})*$"), None)
     common = mixed.str.extract_all(_COMMON).list.join("").fill_null(members)
     schema = pl.Struct({name: SCHEMA[name] for name in COMMON_FIELDS})
     columns = ("{" + common.str.strip_chars_end(", ") + "}").str.json_decode(schema)

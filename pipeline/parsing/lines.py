@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -12,6 +13,7 @@ BULK = 32 * 1024  # Python splits fewer bytes than this sooner than Polars does.
 _SCHEMA = pl.Schema({"raw": pl.String(), "end": pl.Int64(), "unfinished": pl.Boolean()})
 # A long run is a hole that a crash left, and one escape stands for it.
 _NUL = re.compile(r"\x00{64,}|\x00")
+_BARE_CR = re.compile(rb"[^\0\r\n]{1,65536}+\r\r?[^\r\n]")
 _CONTROL = re.compile(r"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
 
 
@@ -29,12 +31,12 @@ def check_encoding(name: str) -> None:
         raise ValueError(f"Unknown encoding {name!r}. Use one such as utf-8, utf-16 or cp1252.")
 
 
-def with_byte_order(encoding: str, start: bytes) -> str:
-    """Name the codec that can decode any later part of a file that starts with these bytes."""
+def text_style(start: bytes, encoding: str) -> dict[str, Any]:
+    """What the start of a file says of the rest: its byte order, and whether CR ends its lines."""
     name = codecs.lookup(encoding).name.removesuffix("-sig")
     if name in ("utf-16", "utf-32"):
-        return f"{name}-be" if start.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"
-    return name
+        name += "-be" if start.startswith("\ufeff".encode(f"{name}-be")) else "-le"
+    return {"encoding": name, "bare_cr": "\r".encode(name) == b"\r" and bool(_BARE_CR.match(start))}
 
 
 def check_text(first_line: bytes, encoding: str) -> None:

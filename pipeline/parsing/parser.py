@@ -19,7 +19,7 @@ from pipeline.parsing.lines import (
     check_encoding,
     check_text,
     split_lines,
-    with_byte_order,
+    text_style,
 )
 from pipeline.parsing.recognition import in_order, open_envelopes, read_lines
 from pipeline.parsing.times import DATE_ORDERS, Calendar
@@ -100,7 +100,10 @@ def _parse(
     flush: Flush,
     max_records: int | None,
 ) -> Parsed:
-    encoding = state.get("encoding") or with_byte_order(options.encoding, data)
+    text = state.get("text") or text_style(data, options.encoding)
+    encoding = text["encoding"]
+    if text["bare_cr"]:
+        data = data.replace(b"\r", b"\n")
     lines = split_lines(
         data, encoding, final=flush is Flush.ALL, continued=state.get("unfinished", False)
     )
@@ -122,7 +125,7 @@ def _parse(
         return Parsed(SCHEMA.to_frame(), 0, state)
 
     done = lines.head(int((lines["end"] <= consumed).sum()))
-    state |= {"encoding": encoding, "unfinished": done["unfinished"][-1]}
+    state |= {"text": text, "unfinished": done["unfinished"][-1]}
     frame = _finish(records, calendar, state) if count else SCHEMA.to_frame()
     _remember(state, done, records, consumed)
     if flush is not Flush.NONE and done.height == lines.height:
@@ -176,7 +179,9 @@ def _remember(state: State, lines: pl.DataFrame, records: pl.DataFrame, consumed
         state |= {"takes": records["takes"][-1], "timed": records["timed"][-1]}
     taken = state.pop("taken", {})
     if "reach" in records.columns:
-        taken = taken | dict(records.filter(pl.col("reach") > consumed)["stream", "reach"].rows())
+        taken = taken | dict(
+            records.filter(pl.col("reach") > consumed).select("stream", "reach").rows()
+        )
     if ahead := {stream: end - consumed for stream, end in taken.items() if end > consumed}:
         state["taken"] = ahead
 
@@ -211,7 +216,10 @@ def _level(records: pl.DataFrame) -> pl.Expr:
     def level(name: str) -> pl.Expr:
         return pl.lit(name, SCHEMA["level"])
 
-    words = {word: SPELLINGS.get(word.strip().lower()) for word in distinct(records["level"])}
+    words = {
+        word: SPELLINGS.get(word.strip().lower().removesuffix(".0"))
+        for word in distinct(records["level"])
+    }
     stated = pl.col("level").replace_strict(words, default=None, return_dtype=SCHEMA["level"])
     status = pl.col("status")
     request = pl.any_horizontal(pl.col("client", "method", "path").is_not_null())

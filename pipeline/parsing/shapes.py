@@ -110,7 +110,7 @@ def _read_shape(
             )
 
     columns, rest, constants = arrange(fields, syntax)
-    extra = []
+    extra: list[pl.Expr] = []
     for key in rest:
         value = written[key] if syntax is JSON else '"' + _unquoted(written[key]) + '"'
         extra += [pl.lit(f"{',' if extra else '{'}{json.dumps(key, ensure_ascii=False)}:"), value]

@@ -14,6 +14,7 @@ from pipeline.parsing.levels import SPELLINGS
 
 MAX_FIELDS = 1000
 MAX_DEPTH = 32
+MAX_PREFIX = 256  # Every field in an object repeats its name, so a long one would multiply.
 
 Fields = dict[str, Any]
 
@@ -50,7 +51,7 @@ _ALIASES = frozenset(" ".join(_ACCESS_KEYS.values()).split())
 _ROLE_TESTS = {
     "time": r"[ -~]*[0-9]:[0-9]{2}[ -~]*[0-9][ -~]*|[0-9]{9,19}(?:\.[0-9]+)?",
     "nanoseconds": "[0-9]{1,9}",
-    "level": f"(?i:{'|'.join(word for word in SPELLINGS if word[0].isalpha())})|[1-6]0",
+    "level": f"(?i:{'|'.join(word for word in SPELLINGS if word[0].isalpha())})|[1-6]0(?:[.]0)?",
     **dict.fromkeys(INTEGER_FIELDS, "0|[1-9][0-9]{0,17}"),
 }
 TESTS = {key: _ROLE_TESTS[role] for key, (role, _) in ROLES.items() if role in _ROLE_TESTS} | {
@@ -124,7 +125,7 @@ def _decode(text: str) -> Any:
     return _DECODER.decode(_UNSTORABLE.sub(lambda m: "\\" + m[0] if m[1] else m[0], text))
 
 
-def flatten(document: Fields) -> Fields:
+def _flatten(document: Fields) -> Fields:
     """Join nested keys by dots, leaving out what is past the limits."""
     return dict(islice(_leaves(document, "", MAX_DEPTH), MAX_FIELDS))
 
@@ -132,7 +133,7 @@ def flatten(document: Fields) -> Fields:
 def _leaves(document: Fields, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
     for key, value in document.items():
         if type(value) is dict and value:
-            if levels > 1:
+            if levels > 1 and len(prefix) + len(key) <= MAX_PREFIX:
                 yield from _leaves(value, f"{prefix}{key}.", levels - 1)
         elif type(value) is not list or _is_shallow(value, levels - 1):
             yield prefix + key, value
@@ -161,7 +162,7 @@ def _logfmt_fields(line: str) -> Fields:
 
 
 def _json_fields(line: str) -> Fields:
-    fields = flatten(_decode(line))
+    fields = _flatten(_decode(line))
     if type(fields.get("MESSAGE")) is list:  # journald's way with text that has control bytes.
         with suppress(ValueError, TypeError):
             text = bytes(fields["MESSAGE"]).decode(errors="backslashreplace")

@@ -76,6 +76,8 @@ def test_fields_past_the_limits_stay_in_raw_alone():
     wide = json.dumps({f"k{number}": number for number in range(1500)})
     assert len(read_one(wide)["fields"]) == 1000
 
+    assert read_one(json.dumps({"k" * 300: {"a": 1}, "b": 2}))["fields"] == {"b": 2}
+
     def nested(depth):
         return '{"top":1,"a":' + '{"a":' * (depth - 1) + "2" + "}" * depth
 

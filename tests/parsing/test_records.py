@@ -129,6 +129,11 @@ def test_text_is_read_in_the_sources_encoding(encoding):
     assert column("raw", data, cuts=range(len(data)), encoding=encoding) == ["café", "thé"]
 
 
+def test_a_bare_cr_ends_lines_only_in_a_file_whose_first_line_ends_so():
+    assert column("raw", "one\rtwo\rthree\r", cuts=[4, 9]) == ["one", "two", "three"]
+    assert column("raw", "one\n10%\r20%\n", cuts=[4]) == ["one", "10%\r20%"]
+
+
 def test_utf16_keeps_its_byte_order_and_alignment():
     data = "\ufeff\u0100\u0a05\nb\n".encode("utf-16-be")
     assert column("raw", data, cuts=[9], encoding="utf-16") == ["\u0100\u0a05", "b"]

@@ -65,8 +65,11 @@ class Command(BaseCommand):
         formats: Counter[str] = Counter()
         problems: list[str] = []
         for frame in read(path, options):
-            self.stdout.write(records_jsonl(frame.with_columns(source=pl.lit(source))), ending="")
-            self.stdout.flush()
+            # JSON is UTF-8, whatever the locale.
+            sys.stdout.buffer.write(
+                records_jsonl(frame.with_columns(source=pl.lit(source))).encode()
+            )
+            sys.stdout.buffer.flush()
             formats.update(dict(frame["format"].value_counts().rows()))
             problems = problems or [
                 f"{path}: the date in {time!r} is ambiguous. Give --date-order dmy, mdy or ymd."
