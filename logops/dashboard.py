@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 
 from logops.overview import overview
 from pipeline.models import LogRecord
+from scheduling.models import TaskState
 
 RECENT_RECORDS = 20
 EXCERPT_CHARACTERS = 400  # More than the page shows, so that it can mark the cut.
@@ -19,6 +20,8 @@ EXCERPT_CHARACTERS = 400  # More than the page shows, so that it can mark the cu
 @staff_member_required
 def dashboard(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = overview(request.user.has_perm)
+    if "tasks" in context:
+        context["task_states"] = TaskState.objects.with_status()
     if "logs" in context:
         # The last to arrive are rows, so a page that refreshes all day need not open a segment.
         context["records"] = LogRecord.objects.order_by("-id").values(

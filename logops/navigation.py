@@ -3,25 +3,23 @@
 from typing import Any
 
 from django.http import HttpRequest
-from django.urls import reverse
 
-# Label, URL name, and the permission without which the link is hidden.
+# Label, path, and the permission without which the link is hidden.
 LINKS = [
-    ("Dashboard", "dashboard", None),
-    ("Records", "admin:pipeline_logrecord_changelist", "pipeline.view_logrecord"),
-    ("Admin", "admin:index", None),
-    ("API", "api-root", None),
+    ("Dashboard", "/", None),
+    ("Schedules", "/admin/scheduling/schedule/", "scheduling.view_schedule"),
+    ("Jobs", "/admin/scheduling/job/", "scheduling.view_job"),
+    ("Records", "/admin/pipeline/logrecord/", "pipeline.view_logrecord"),
+    ("Admin", "/admin/", None),
+    ("API", "/api/v1/", None),
 ]
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
-    urls = {
-        label: reverse(name)
-        for label, name, permission in LINKS
+    links = {
+        path: label
+        for label, path, permission in LINKS
         if permission is None or request.user.has_perm(permission)
     }
-    current = max(filter(request.path.startswith, urls.values()), key=len, default=None)
-    links = [
-        {"label": label, "url": url, "is_current": url == current} for label, url in urls.items()
-    ]
-    return {"navigation": links}
+    current = max(filter(request.path.startswith, links), key=len, default=None)
+    return {"navigation": links, "current_section": current}

@@ -1,10 +1,31 @@
 """Health and totals of every part, for the API and the dashboard alike."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from django.db.models import Count, Q
+
 from logops.health import check_dependencies
 from pipeline.storage.totals import totals
+from scheduling.models import Job, Schedule, Status, TaskState
+
+
+def task_totals() -> dict[str, Any]:
+    by_status = Counter(task.status for task in TaskState.objects.with_status())
+    return {"total": by_status.total(), "by_status": by_status}
+
+
+def schedule_totals() -> dict[str, Any]:
+    return Schedule.objects.aggregate(
+        total=Count("pk"), enabled=Count("pk", filter=Q(enabled=True))
+    )
+
+
+def job_totals() -> dict[str, Any]:
+    counted = dict(Job.objects.order_by().values_list("status").annotate(Count("pk")))
+    by_status = {status: counted.get(status, 0) for status in Status.values}
+    return {"total": sum(by_status.values()), "by_status": by_status}
 
 
 def log_totals() -> dict[str, Any]:
@@ -18,6 +39,9 @@ def log_totals() -> dict[str, Any]:
 
 
 PARTS = {
+    "tasks": ("scheduling.view_taskstate", task_totals),
+    "schedules": ("scheduling.view_schedule", schedule_totals),
+    "jobs": ("scheduling.view_job", job_totals),
     "logs": ("pipeline.view_logrecord", log_totals),
 }
 

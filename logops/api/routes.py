@@ -25,6 +25,9 @@ class OverviewViewSet(ViewSet):
 
     needs = {"list": None}
 
+    def get_view_name(self) -> str:
+        return "Overview"
+
     def list(self, request: Request) -> Response:
         return Response(overview(partial(may, request)))
 

@@ -1,0 +1,126 @@
+"""`logops up` and the roles, as real processes."""
+
+import os
+import pty
+import re
+import socket
+import stat
+import subprocess
+from pathlib import Path
+
+import psutil
+
+from tests.support.processes import descendants, wait_until_gone
+from tests.support.waiting import free_port, wait_until
+
+EVERY_SECOND = "/api/v1/scheduler/tasks/generator.update_metrics"
+
+
+def wait_for_another_run(site, token):
+    def successes():
+        status, task = site.get(EVERY_SECOND, token)
+        return task["total_success"] if status == 200 else 0
+
+    before = successes()
+    wait_until(lambda: successes() > before + 1, timeout=60, interval=0.2)
+
+
+def roles_of(supervisor):
+    children = psutil.Process(supervisor.pid).children()
+    return [child for child in children if "logops-guard" not in child.cmdline()]
+
+
+def test_up_runs_tasks_follows_files_and_stops_cleanly(any_site):
+    log = any_site.folder / "app.log"
+    log.write_text("first line\n")
+    up = any_site.up("--watch", log)
+    token = any_site.new_token()
+
+    wait_for_another_run(any_site, token)
+    wait_until(lambda: any_site.get("/api/v1/logs/count?q=first", token)[1] == {"count": 1})
+    family = descendants(up)
+    up.terminate()
+
+    assert up.wait(25) == 0
+    wait_until_gone(family)
+    assert not re.search("Traceback|WARNING|ERROR", any_site.output())
+
+
+def test_killed_roles_come_back_and_a_killed_up_leaves_no_orphans(site):
+    up = site.up()
+    token = site.new_token()
+    wait_for_another_run(site, token)
+    family, roles = descendants(up), roles_of(up)
+    assert len(roles) == 5
+
+    for role in roles:
+        role.kill()
+    wait_until_gone(family)
+    wait_until(lambda: answers(site))
+    wait_for_another_run(site, token)
+
+    family = descendants(up)
+    up.kill()
+    wait_until_gone(family)
+
+
+def answers(site):
+    try:
+        return site.get("/health/live")[0] == 200
+    except OSError:
+        return False
+
+
+def test_first_up_keeps_its_secrets_private_and_a_second_is_refused(site):
+    site.up()
+    data = site.folder / "data"
+
+    assert site.admin_password not in site.output()
+    assert str(data / "admin_password") in site.output()
+    for name in ["admin_password", "secret_key", "logops.sqlite3"]:
+        assert stat.S_IMODE((data / name).stat().st_mode) == 0o600
+    second = site.run("up", "--port", 0, check=False)
+    assert second.returncode == 1
+    assert "already running" in second.stderr
+
+
+def test_first_password_is_shown_on_a_terminal_and_then_not_stored(site):
+    screen, terminal = pty.openpty()
+    command = [*site.program, "token", "create", "admin"]
+    subprocess.run(command, env=site.env, stdout=terminal, stderr=terminal, check=True)
+    shown = os.read(screen, 1000).decode()
+    os.close(screen)
+    os.close(terminal)
+
+    assert re.search(r"only this once: \S{20}", shown)
+    assert not Path(site.env["LOGOPS_DATA_DIR"], "admin_password").exists()
+
+
+def test_taken_port_is_explained(site):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        finished = site.run("up", "--port", port, check=False)
+    assert finished.returncode == 1
+    assert f"Port {port} is already in use" in finished.stderr
+
+
+def test_up_migrates_postgresql_though_a_single_role_does_not(site, postgresql):
+    site.env["LOGOPS_DATABASE_URL"] = postgresql.new_database()
+    site.env["LOGOPS_BROKER_URL"] = f"redis://127.0.0.1:{free_port()}"
+
+    assert "Run `logops migrate` first" in site.run("beat", check=False).stderr
+    assert "Cannot reach the broker" in site.run("up", "--port", 0, check=False).stderr
+    site.run("migrate", "--check")
+
+
+def test_readiness_follows_the_broker(site, redis):
+    site.env["LOGOPS_BROKER_URL"] = redis.url
+    site.up(command="web")
+
+    redis.stop()
+    down = {"status": "unavailable", "database": "ok", "broker": "unreachable"}
+    assert site.get("/health/ready") == (503, down)
+    assert site.get("/health/live")[0] == 200
+
+    redis.start()
+    assert site.get("/health/ready")[0] == 200
