@@ -59,11 +59,9 @@ class Collector:
             self.reloaded_at = now
         if now >= self.scanned_at + RESCAN_INTERVAL or not self.scan.is_current():
             self.rescan(now)
-        for follower in self.followers.values():
-            follower.poll(now)
+        waiting = [follower for follower in self.followers.values() if follower.poll(now)]
 
         # One batch each, the longest unserved first, so that no backlog starves a quiet file.
-        waiting = [follower for follower in self.followers.values() if follower.due_at < math.inf]
         deadline = time.monotonic() + POLL_INTERVAL
         for follower in sorted(waiting, key=lambda follower: follower.served_at):
             if follower.due_at <= now:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
@@ -47,7 +48,7 @@ class Follower:
 
     @property
     def lag(self) -> int:
-        return self.reader.waiting() if self.reader else 0
+        return self.reader.waiting() if self.reader and self.read_at < math.inf else 0
 
     @property
     def due_at(self) -> float:
@@ -62,9 +63,9 @@ class Follower:
         """Whether a file that has left its folder can be let go."""
         return self.due_at == math.inf and now > max(self.changed_at, self.renamed_at) + LINE_WAIT
 
-    def poll(self, now: float) -> None:
-        """Notice a change, and find out what there is to read. Costs one fstat if there is none."""
-        status = self.file.stat()
+    def poll(self, now: float) -> bool:
+        """Notice a change, and return whether there is anything to store, now or later."""
+        status = os.fstat(self.file.descriptor)
         version = (status.st_size, status.st_mtime_ns)
         if version != self.seen:
             # The file's own time is trusted only so far: a file server's clock may be off.
@@ -75,6 +76,7 @@ class Follower:
             with self.keeping_errors(now):
                 self.check(now)
                 self.check_at = math.inf
+        return self.read_at < math.inf or bool(self.remainders)
 
     def check(self, now: float) -> None:
         if self.reader and not self.reader.is_intact():
@@ -119,7 +121,9 @@ class Follower:
             self.read_at = math.inf
             return
         lines_at, all_at = self.changed_at + RECORD_WAIT, self.changed_at + LINE_WAIT
-        if self.file.name != self.reader.position.path or self.file.moved:
+        if self.file.compressed:
+            lines_at = all_at = now  # Unless it is whole, reading it fails.
+        elif self.file.name != self.reader.position.path or self.file.moved:
             all_at = max(self.changed_at, self.renamed_at) + ROTATED_LINE_WAIT
         flush = Flush.ALL if now >= all_at else Flush.LINES if now >= lines_at else Flush.NONE
         if self.reader.store_batch(flush):

@@ -32,6 +32,7 @@ class LogFile:
         self.path = path
         self.raw = open(path, "rb", opener=open_without_waiting)  # noqa: SIM115
         try:
+            self.descriptor = self.raw.fileno()
             refuse_unsafe(path, self.stat())
             self.id = file_id(self.stat())
             self.rewind()
@@ -43,7 +44,7 @@ class LogFile:
         self.raw.close()
 
     def stat(self) -> os.stat_result:
-        return os.fstat(self.raw.fileno())
+        return os.fstat(self.descriptor)
 
     def rewind(self) -> None:
         """Look at the file afresh: since last time it may have gained its first bytes."""
@@ -71,7 +72,7 @@ class LogFile:
 
     def read(self, offset: int, size: int) -> bytes:
         if not self.compressed:
-            return os.pread(self.raw.fileno(), size, offset)
+            return os.pread(self.descriptor, size, offset)
         self.content.seek(offset)
         return self.content.read(size)
 

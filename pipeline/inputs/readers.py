@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import polars as pl
 from django.conf import settings
@@ -18,6 +19,12 @@ from pipeline.storage.batches import MAX_TABLE_BATCH, store
 MIB = 1024 * 1024
 PROBE = 64 * 1024  # Enough text to judge the length of its lines.
 MIN_BACKLOG = 4 * MAX_TABLE_BATCH  # Fewer records are not worth a segment of their own.
+
+
+class Batch(NamedTuple):
+    parsed: Parsed
+    backlog: bool
+    more: bool  # Whether another batch may follow at once.
 
 
 class Reader:
@@ -51,56 +58,78 @@ class Reader:
     def forget(self, count: int) -> None:
         del self.pending[:count]
 
+    def reach_end(self) -> None:
+        if self.damage:
+            raise self.damage
+
     def store_batch(self, flush: Flush) -> bool:
         """Store the next batch, and return whether more could be stored at once.
 
         `flush` says what to do with an open record at the end of the input.
         """
-        size, backlog = self.plan()
+        batch = self.cut(flush, skip=0, state=self.state)
+        self.commit(batch)
+        self.forget(batch.parsed.consumed)
+        if not batch.more:
+            self.reach_end()
+        return batch.more
+
+    def batches(self) -> Iterator[None]:
+        """Store everything up to the end of the input, parsing each batch while one is written."""
+        batch = self.cut(Flush.ALL, skip=0, state=self.state)
+        with ThreadPoolExecutor(1) as thread:
+            while batch.more:
+                consumed, state = batch.parsed.consumed, batch.parsed.state
+                following = thread.submit(self.cut, Flush.ALL, skip=consumed, state=state)
+                self.commit(batch)
+                batch = following.result()
+                self.forget(consumed)
+                yield
+        self.commit(batch)
+        self.forget(batch.parsed.consumed)
+        self.reach_end()
+
+    def cut(self, flush: Flush, *, skip: int, state: dict[str, Any]) -> Batch:
+        """Parse the batch that starts `skip` bytes into what is pending."""
+        size, backlog = self.plan(skip)
         while True:
-            self.fill(size + 1)
-            at_end = len(self.pending) <= size
-            data = bytes(memoryview(self.pending)[:size])
+            self.fill(skip + size + 1)
+            at_end = len(self.pending) <= skip + size
             parsed = parse(
-                data,
+                bytes(memoryview(self.pending)[skip : skip + size]),
                 self.options,
-                state=self.state,
+                state=state,
                 written_at=self.written_at,
                 flush=(Flush.LINES if self.damage else flush) if at_end else Flush.NONE,
                 max_records=None if backlog else MAX_TABLE_BATCH,
             )
             if parsed.consumed or at_end:
-                break
+                return Batch(parsed, backlog, not at_end or parsed.frame.height == MAX_TABLE_BATCH)
             size *= 2  # One record is longer than the batch.
-        if parsed.consumed:
-            store(self.name, parsed.frame, advance=lambda: self.advance(parsed), backlog=backlog)
-            self.forget(parsed.consumed)
-            self.state = parsed.state
-            self.stored_records += parsed.frame.height
-            self.stored_bytes += parsed.consumed
-        more = not at_end or (not backlog and parsed.frame.height == MAX_TABLE_BATCH)
-        if self.damage and not more:
-            raise self.damage
-        return more
 
-    def batches(self) -> Iterator[None]:
-        """Store everything up to the end of the input, pausing between batches."""
-        while self.store_batch(Flush.ALL):
-            yield
-
-    def plan(self) -> tuple[int, bool]:
+    def plan(self, skip: int) -> tuple[int, bool]:
         """Return the next batch's size in bytes, and whether it is too old for the table."""
-        self.fill(PROBE)
+        self.fill(skip + PROBE)
         if self.stored_records > MAX_TABLE_BATCH:
             record_bytes = self.stored_bytes / self.stored_records
         else:
-            record_bytes = PROBE / max(1, self.pending.count(b"\n", 0, PROBE))
+            record_bytes = PROBE / max(1, self.pending.count(b"\n", skip, skip + PROBE))
         window = record_bytes * settings.LOGOPS_TABLE_RECORDS
-        surplus = self.waiting() - max(0, window - self.later_bytes)
+        surplus = self.waiting() - skip - max(0, window - self.later_bytes)
         backlog = surplus >= record_bytes * MIN_BACKLOG
         # A little under a full batch, so that no text is parsed only to be put back.
         size = surplus if backlog else record_bytes * MAX_TABLE_BATCH * 0.97
         return min(int(size), self.max_batch_bytes), backlog
+
+    def commit(self, batch: Batch) -> None:
+        parsed = batch.parsed
+        if parsed.consumed:
+            store(
+                self.name, parsed.frame, advance=lambda: self.advance(parsed), backlog=batch.backlog
+            )
+            self.state = parsed.state
+            self.stored_records += parsed.frame.height
+            self.stored_bytes += parsed.consumed
 
 
 class FileReader(Reader):
@@ -167,8 +196,9 @@ class FileReader(Reader):
         super().advance(parsed)
 
     def forget(self, count: int) -> None:
-        self.position.head, self.tail = self.head_after(count), self.tail_after(count)
-        self.position.offset += count
+        if count:
+            self.position.head, self.tail = self.head_after(count), self.tail_after(count)
+            self.position.offset += count
         super().forget(count)
 
     def head_after(self, count: int) -> bytes:
@@ -179,8 +209,7 @@ class FileReader(Reader):
     def tail_after(self, count: int) -> bytes:
         return (self.tail + self.pending[max(0, count - SAMPLE) : count])[-SAMPLE:]
 
-    def store_batch(self, flush: Flush) -> bool:
-        more = super().store_batch(Flush.ALL if self.file.compressed else flush)
-        if self.file.compressed and not more:
+    def reach_end(self) -> None:
+        super().reach_end()
+        if self.file.compressed:
             move(self.position, finished=self.file.version)
-        return more

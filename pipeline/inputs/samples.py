@@ -68,7 +68,8 @@ class Event(NamedTuple):
 
     @property
     def iso_time(self) -> str:
-        return f"{clock(int(self.time), '%Y-%m-%dT%H:%M:%S')}.{int(self.time % 1 * 1000):03}Z"
+        second, milliseconds = divmod(round(self.time * 1000), 1000)
+        return f"{clock(second, '%Y-%m-%dT%H:%M:%S')}.{milliseconds:03}Z"
 
 
 @lru_cache(maxsize=4)
