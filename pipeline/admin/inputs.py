@@ -8,8 +8,8 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html_join
 
-from pipeline.inputs.options import OPTION_NAMES
 from pipeline.models import Generator, Source, SourceStatistics, SourceStatus
+from pipeline.parser_options import OPTION_NAMES
 
 
 class SuperuserFieldsAdmin(admin.ModelAdmin):

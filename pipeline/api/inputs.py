@@ -6,15 +6,15 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from pipeline.inputs.options import OPTION_NAMES
 from pipeline.models import Generator, Source, SourceStatus
+from pipeline.parser_options import OPTION_NAMES
 
 
 class SettingsSerializer(serializers.ModelSerializer):
     """Applies the model's own checks, and keeps its SUPERUSER_FIELDS from everybody else."""
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        edited: Any = copy(self.instance) or self.Meta.model()
+        edited: Any = copy(self.instance) or Source()  # Only sources are created.
         for name, value in attrs.items():
             guarded = name in edited.SUPERUSER_FIELDS and value != getattr(edited, name)
             if guarded and not self.context["request"].user.is_superuser:

@@ -24,9 +24,9 @@ from pipeline.inputs.discovery import Found, Scan
 from pipeline.inputs.follower import OUTAGES, POLL_INTERVAL, Follower
 from pipeline.inputs.generator import SharedGenerator
 from pipeline.inputs.opening import cause
-from pipeline.inputs.paths import live_name, printable
 from pipeline.models import Source, SourceStatus
 from pipeline.models.sources import REPORT_INTERVAL
+from pipeline.paths import live_name, printable
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Collector:
 
     def reload_sources(self) -> None:
         mine = Source.objects.filter(enabled=True, host__in=["", settings.LOGOPS_HOST_NAME])
-        rows = [dict(row) for row in mine.order_by("pk").values()]
+        rows: list[dict[str, Any]] = [dict(row) for row in mine.order_by("pk").values()]
         if rows == self.source_rows:
             return
         unchanged = {row["id"] for row in rows if row in self.source_rows}

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from pipeline.inputs.log_file import file_id
 from pipeline.inputs.opening import cause
-from pipeline.inputs.paths import earlier_names, is_protected, printable
 from pipeline.inputs.positions import host_positions
 from pipeline.models import Source
+from pipeline.paths import earlier_names, is_protected, printable
 
 CLOCK_GRAIN_NS = 2_000_000_000  # Within this time a folder may change again and keep its time.
 

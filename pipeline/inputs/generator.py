@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from pipeline.inputs.log_file import open_without_waiting
 from pipeline.inputs.opening import cause
-from pipeline.inputs.options import parser_options
-from pipeline.inputs.paths import ProtectedPath, is_protected, refuse_unsafe
 from pipeline.inputs.positions import StalePosition
-from pipeline.inputs.samples import Samples
 from pipeline.models import Generator
+from pipeline.parser_options import parser_options
+from pipeline.paths import ProtectedPath, is_protected, refuse_unsafe
+from pipeline.samples import Samples
 
 MAX_BATCH = 5000
 BATCH_INTERVAL = 0.25

@@ -10,12 +10,12 @@ import polars as pl
 from pipeline.inputs.discovery import fits, tree
 from pipeline.inputs.log_file import LogFile
 from pipeline.inputs.opening import STANDARD_INPUT
-from pipeline.inputs.paths import absolute, is_protected, printable
 from pipeline.inputs.positions import StalePosition, resume
 from pipeline.inputs.readers import MIB, FileReader, Reader
 from pipeline.inputs.streams import StreamReader
 from pipeline.parsing.frame import field
 from pipeline.parsing.parser import Options
+from pipeline.paths import absolute, is_protected, printable
 
 BATCH_BYTES = 32 * MIB  # Nobody waits behind it, so a batch can be larger than the collector's.
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pipeline.inputs.opening import decompressed
-from pipeline.inputs.paths import printable, refuse_unsafe
+from pipeline.paths import printable, refuse_unsafe
 
 SAMPLE = 1024  # Content is recognised by this many bytes at its start, and before an offset.
 

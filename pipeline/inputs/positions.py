@@ -19,8 +19,8 @@ from django.db.models import Q, QuerySet
 
 from pipeline.inputs.log_file import SAMPLE, LogFile, file_id_at
 from pipeline.inputs.opening import READ_ERRORS
-from pipeline.inputs.paths import earlier_names, live_name, printable
 from pipeline.models import FilePosition
+from pipeline.paths import earlier_names, live_name, printable
 
 COPY_SLACK = timedelta(seconds=2)  # How long after its last read a copier may still write.
 

@@ -1,7 +1,7 @@
 from django.core.management import CommandError
 
-from pipeline.inputs.paths import ProtectedPath, absolute, is_protected
 from pipeline.models import Source
+from pipeline.paths import ProtectedPath, absolute, is_protected
 
 
 def watch(pattern: str) -> Source:

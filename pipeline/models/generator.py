@@ -4,8 +4,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from pipeline.inputs.paths import is_protected
-from pipeline.inputs.samples import DEFAULT_LEVELS, FORMATS, MIXED, level_weights
+from pipeline.paths import is_protected
+from pipeline.samples import DEFAULT_LEVELS, FORMATS, MIXED, level_weights
 
 MIN_RATE = 0.01
 MAX_RATE = 50_000

@@ -7,8 +7,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.timezone import now
 
-from pipeline.inputs.options import OPTION_NAMES, parser_options
-from pipeline.inputs.paths import is_protected
+from pipeline.parser_options import OPTION_NAMES, parser_options
+from pipeline.paths import is_protected
 
 if TYPE_CHECKING:
     from pipeline.parsing.parser import Options

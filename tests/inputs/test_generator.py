@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from pipeline.inputs.generator import SharedGenerator, measure_rate
 from pipeline.inputs.positions import StalePosition
-from pipeline.inputs.samples import FORMATS
 from pipeline.inputs.statistics import update_statistics
 from pipeline.models import Generator, LogRecord, SourceStatistics
+from pipeline.samples import FORMATS
 from tests.inputs.conftest import append, numbered, text
 
 pytestmark = pytest.mark.django_db

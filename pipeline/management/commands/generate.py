@@ -12,9 +12,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from pipeline.inputs.generator import append, open_output, paced, store_lines, unpaced
 from pipeline.inputs.opening import cause
-from pipeline.inputs.paths import absolute
-from pipeline.inputs.samples import FORMATS, MIXED, Samples
 from pipeline.models import Generator
+from pipeline.paths import absolute
+from pipeline.samples import FORMATS, MIXED, Samples
 
 STANDARD_OUTPUT = "-"
 UNPACED_STEP = 0.01  # Seconds between the times of records that are made all at once.
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         )
         mode = parser.add_mutually_exclusive_group()
         mode.add_argument("--count", type=int, help="stop after this many records")
-        shared = {"dest": "running", "action": "store_const"}
+        shared: dict[str, Any] = {"dest": "running", "action": "store_const"}
         mode.add_argument("--start", const=True, help="start the collector's generator", **shared)
         mode.add_argument("--stop", const=False, help="stop the collector's generator", **shared)
 

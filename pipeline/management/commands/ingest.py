@@ -7,9 +7,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from pipeline.inputs.opening import READ_ERRORS, cause
-from pipeline.inputs.options import add_parser_arguments, options_from_arguments
-from pipeline.inputs.paths import printable
 from pipeline.inputs.positions import Duplicate
+from pipeline.parser_options import add_parser_arguments, options_from_arguments
+from pipeline.paths import printable
 
 
 class Command(BaseCommand):
