@@ -29,8 +29,6 @@ Logs
 
 Scheduled work
   cron        Explain a cron expression and list its next times
-  schedules   Work with schedules
-  jobs        Submit and inspect jobs
 
 Accounts
   token       Create, list or revoke API tokens

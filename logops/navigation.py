@@ -16,6 +16,8 @@ LINKS = [
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
+    if not hasattr(request, "user"):  # It was refused before anyone asked who sent it.
+        return {}
     links = {
         path: label
         for label, path, permission in LINKS

@@ -12,7 +12,7 @@ from scheduling.models import Job, Schedule, Status, TaskState
 
 
 def task_totals() -> dict[str, Any]:
-    by_status = Counter(task.status for task in TaskState.objects.with_status())
+    by_status = Counter(TaskState.objects.with_status().values_list("status", flat=True))
     return {"total": by_status.total(), "by_status": by_status}
 
 

@@ -13,16 +13,19 @@ import psutil
 from tests.support.processes import descendants, wait_until_gone
 from tests.support.waiting import free_port, wait_until
 
-EVERY_SECOND = "/api/v1/scheduler/tasks/generator.update_metrics"
+AWAIT_A_RUN = """
+import time
+from django.utils import timezone
+from scheduling.models import TaskState
+
+runs = TaskState.objects.filter(id="generator.update_metrics", last_success_at__gt=timezone.now())
+while not runs.exists():
+    time.sleep(0.1)
+"""
 
 
-def wait_for_another_run(site, token):
-    def successes():
-        status, task = site.get(EVERY_SECOND, token)
-        return task["total_success"] if status == 200 else 0
-
-    before = successes()
-    wait_until(lambda: successes() > before + 1, timeout=60, interval=0.2)
+def wait_for_another_run(site):
+    site.run("shell", "--command", AWAIT_A_RUN)
 
 
 def roles_of(supervisor):
@@ -36,7 +39,7 @@ def test_up_runs_tasks_follows_files_and_stops_cleanly(any_site):
     up = any_site.up("--watch", log)
     token = any_site.new_token()
 
-    wait_for_another_run(any_site, token)
+    wait_for_another_run(any_site)
     wait_until(lambda: any_site.get("/api/v1/logs/count?q=first", token)[1] == {"count": 1})
     family = descendants(up)
     up.terminate()
@@ -48,8 +51,7 @@ def test_up_runs_tasks_follows_files_and_stops_cleanly(any_site):
 
 def test_killed_roles_come_back_and_a_killed_up_leaves_no_orphans(site):
     up = site.up()
-    token = site.new_token()
-    wait_for_another_run(site, token)
+    wait_for_another_run(site)
     family, roles = descendants(up), roles_of(up)
     assert len(roles) == 5
 
@@ -57,7 +59,7 @@ def test_killed_roles_come_back_and_a_killed_up_leaves_no_orphans(site):
         role.kill()
     wait_until_gone(family)
     wait_until(lambda: answers(site))
-    wait_for_another_run(site, token)
+    wait_for_another_run(site)
 
     family = descendants(up)
     up.kill()
