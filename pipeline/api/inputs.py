@@ -78,11 +78,15 @@ class GeneratorViewSet(viewsets.GenericViewSet):
         # There is one generator, so it is changed where a router would only list.
         return super().as_view({**actions, "put": "change", "patch": "change"}, **options)
 
+    def get_view_name(self) -> str:
+        return "Generator"
+
     def list(self, request: Request) -> Response:
         return Response(self.get_serializer(Generator.load()).data)
 
     def change(self, request: Request) -> Response:
-        serializer = self.get_serializer(Generator.load(), data=request.data, partial=True)
+        partial = request.method == "PATCH"
+        serializer = self.get_serializer(Generator.load(), data=request.data, partial=partial)
         serializer.is_valid(raise_exception=True)
         serializer.save()
         return Response(serializer.data)

@@ -21,7 +21,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from pipeline.inputs.discovery import Found, Scan
-from pipeline.inputs.follower import OUTAGES, POLL_INTERVAL, Follower
+from pipeline.inputs.follower import POLL_INTERVAL, Follower, is_outage
 from pipeline.inputs.generator import SharedGenerator
 from pipeline.inputs.opening import cause
 from pipeline.models import Source, SourceStatus
@@ -178,7 +178,7 @@ def repeat(step: Callable[[float], float], stopping: threading.Event, *, name: s
             wait = step(started) - (time.monotonic() - started)
         except Exception as error:
             if not failing:
-                traced = not isinstance(error, OUTAGES)
+                traced = not is_outage(error)
                 logger.error("The %s is paused and will retry: %s", name, error, exc_info=traced)
             connection.close()
             failing, wait = True, FAILURE_WAIT

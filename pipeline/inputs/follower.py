@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, connection
 
 from pipeline.inputs.discovery import Found
 from pipeline.inputs.log_file import LogFile
@@ -27,7 +27,12 @@ LINE_WAIT = 60
 ROTATED_LINE_WAIT = 1  # A writer needs a moment to finish its line and turn to the new file.
 MAX_RETRY_WAIT = 600
 
-OUTAGES = (InterfaceError, OperationalError)
+
+def is_outage(error: Exception) -> bool:
+    # PostgreSQL raises the same kind of error for a single value that is past one of its limits.
+    return isinstance(error, InterfaceError | OperationalError) and (
+        connection.vendor == "sqlite" or not connection.is_usable()
+    )
 
 
 class Follower:
@@ -55,6 +60,8 @@ class Follower:
         return min(self.read_at, self.remainders[0][0]) if self.remainders else self.read_at
 
     def rename(self, found: Found, now: float) -> None:
+        if found.new_path and not self.found.new_path:
+            self.check_at = now
         self.found, self.file.path = found, found.path
         self.renamed_at = now
         self.read_at = min(self.read_at, now + ROTATED_LINE_WAIT)
@@ -115,11 +122,11 @@ class Follower:
         del self.remainders[0]
 
     def store_batch(self, now: float) -> None:
-        from pipeline.parsing.parser import Flush
-
         if self.reader is None:
             self.read_at = math.inf
             return
+        from pipeline.parsing.parser import Flush
+
         lines_at, all_at = self.changed_at + RECORD_WAIT, self.changed_at + LINE_WAIT
         if self.file.compressed:
             lines_at = all_at = now  # Unless it is whole, reading it fails.
@@ -141,8 +148,6 @@ class Follower:
         """Keep one file's trouble from the others: note it, and look again later."""
         try:
             yield
-        except OUTAGES:
-            raise
         except StalePosition:
             if self.reader and not self.reader.is_intact():
                 self.read_at, self.check_at = math.inf, now  # The check keeps its remainder.
@@ -152,6 +157,8 @@ class Follower:
             self.error = ""
             self.back_off(now)
         except Exception as error:
+            if is_outage(error):
+                raise
             if self.error != cause(error):
                 expected = isinstance(error, (*READ_ERRORS, ValueError))
                 logger.warning(

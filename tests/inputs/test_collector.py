@@ -1,6 +1,8 @@
 import gzip
 import os
+from random import Random
 
+import psutil
 import pytest
 from django.db import connection
 
@@ -172,3 +174,15 @@ def test_files_past_the_limit_are_reported(collector, source, log, folder):
     append(folder / "b.log", "b\n")
     collector.run()
     assert "limit of 1" in source.statuses.get().errors[str(folder / "b.log")]
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux allows so long a path")
+def test_a_path_too_long_for_an_index_stops_no_other_file(collector, log, folder):
+    deep = folder.joinpath(*(Random(number).randbytes(120).hex() for number in range(15)))
+    deep.mkdir(parents=True)
+    append(deep / "a.log", "deep\n")
+    append(folder / "z.log", "fine\n")
+    watch(str(deep.parents[13]))
+    watch(f"{folder}/*.log")
+    collector.run()
+    assert "fine" in stored()

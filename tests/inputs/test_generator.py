@@ -5,6 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from pipeline import tasks
 from pipeline.inputs.generator import SharedGenerator, measure_rate
 from pipeline.inputs.positions import StalePosition
 from pipeline.inputs.statistics import update_statistics
@@ -110,3 +111,10 @@ def test_statistics_give_each_source_its_records_and_rate(collector, source, log
     assert (summary["records"], summary["added"]) == (151, 150)
     assert source.statuses.get().rate == 2
     assert f"Source {log}: 121 records, 120 new, 2 a second" in caplog.messages
+
+
+def test_the_built_in_tasks_return_what_they_did(transactional_db):
+    generate("--count=30")
+    assert tasks.update_metrics() == {"rate": 0}
+    assert tasks.log_statistics()["records"] == 30
+    assert tasks.rotate_cold_files()["records_sealed"] == 30

@@ -48,9 +48,8 @@ class Command(BaseCommand):
                         say(f"{label}: nothing new.")
                 done, records = done + size, records + ingestion.records
                 show(done)
-        say(
-            f"Stored {records:,} record{'s' * (records != 1)} in {time.monotonic() - started:.1f} s."
-        )
+        seconds = time.monotonic() - started
+        say(f"Stored {records:,} record{'s' * (records != 1)} in {seconds:.1f} s.")
         if problems:
             raise CommandError("\n".join(problems))
 
