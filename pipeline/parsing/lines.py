@@ -13,6 +13,8 @@ BULK = 32 * 1024  # Python splits fewer bytes than this sooner than Polars does.
 _SCHEMA = pl.Schema({"raw": pl.String(), "end": pl.Int64(), "unfinished": pl.Boolean()})
 # A long run is a hole that a crash left, and one escape stands for it.
 _NUL = re.compile(r"\x00{64,}|\x00")
+# Polars would try to decompress text that happens to start like zlib, gzip or zstd.
+_COMPRESSION_MARKS = (b"x\x01", b"x^", b"x\x9c", b"x\xda", b"\x1f\x8b", b"(\xb5")
 _BARE_CR = re.compile(rb"[^\0\r\n]{1,65536}+\r\r?[^\r\n]")
 _CONTROL = re.compile(r"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
 
@@ -69,20 +71,19 @@ def split_lines(data: bytes, encoding: str, *, final: bool, continued: bool) -> 
 def _clean_lines(data: bytes) -> pl.DataFrame:
     """All whole lines at once if none needs escaping or cutting, and otherwise no lines."""
     end = data.rfind(b"\n") + 1
-    if end < BULK or b"\0" in data:
+    if end < BULK or b"\0" in data or data.startswith(_COMPRESSION_MARKS):
         return _SCHEMA.to_frame()
-    # The added line keeps Polars from taking the first bytes for a sign of compression.
-    whole = b"\n" + memoryview(data)[:end]
     raw, size = pl.col("raw"), pl.col("raw").str.len_bytes().cast(pl.Int64) + 1
-    if b"\r" in whole:  # Polars would drop it, uncounted.
-        whole, raw = whole.replace(b"\r\n", b"\0\n"), raw.str.strip_suffix("\0")
-    if not whole.isascii():
-        raw = raw.str.strip_prefix("\ufeff")
+    if not data.isascii():  # An unfinished last line may stop inside a character.
+        data, raw = data[:end], raw.str.strip_prefix("\ufeff")
+    if b"\r" in data:  # Polars would drop it, uncounted.
+        data, raw = data.replace(b"\r\n", b"\0\n"), raw.str.strip_suffix("\0")
     try:
-        lines = pl.read_lines(whole, name="raw")[1:]
+        lines = pl.read_lines(data, name="raw")
     except pl.exceptions.ComputeError:
         return _SCHEMA.to_frame()
     lines = lines.with_columns(raw, end=size.cum_sum(), unfinished=size > RECORD_LIMIT)
+    lines = lines.head(int((lines["end"] <= end).sum()))
     return _SCHEMA.to_frame() if lines["unfinished"].any() else lines
 
 

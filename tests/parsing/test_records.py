@@ -119,6 +119,13 @@ def test_megabytes_of_nuls_ahead_of_a_line_are_passed_over():
     assert column("raw", b"\0" * 5_000_000 + b"hello\n") == ["hello"]
 
 
+@pytest.mark.parametrize("line", ["x^2", "plain", "é€"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_long_run_of_lines_may_be_cut_anywhere(line, end):
+    data = (line + end).encode() * 20_000
+    assert column("raw", data, cuts=range(40_001, len(data), 40_001)) == [line] * 20_000
+
+
 def test_bad_bytes_and_nuls_are_shown_escaped():
     assert column("raw", b"caf\xe9 ok\na\0b\n" * 9000) == [r"caf\xe9 ok", r"a\x00b"] * 9000
 

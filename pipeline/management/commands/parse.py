@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from pipeline.inputs.opening import READ_ERRORS, STANDARD_INPUT, cause, open_input
+from pipeline.inputs.options import add_parser_arguments, options_from_arguments
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,25 +23,12 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("paths", nargs="+", metavar="PATH", help="- is standard input")
-        parser.add_argument("--format", help="read as this format; by default it is recognised")
-        parser.add_argument("--timezone", default=settings.TIME_ZONE, help="of times with no zone")
-        parser.add_argument("--encoding", default="utf-8")
-        parser.add_argument("--date-order", help="of dates such as 01/02/2024: dmy, mdy or ymd")
+        add_parser_arguments(parser)
 
     def handle(self, *args: Any, paths: list[str], **given: Any) -> None:
-        from pipeline.parsing.parser import NotText, Options
+        from pipeline.parsing.parser import NotText
 
-        try:
-            zone = ZoneInfo(given["timezone"])
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            message = f"Unknown time zone {given['timezone']!r}. Use one such as Europe/Berlin."
-            raise CommandError(message) from None
-        try:
-            options = Options(given["format"], zone, given["encoding"], given["date_order"])
-        except ValueError as error:
-            raise CommandError(error) from None
-
+        options = options_from_arguments(given)
         problems = []
         for path in paths:
             try:
