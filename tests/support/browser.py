@@ -17,7 +17,7 @@ def open_page(**options):
         page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
         page.close()
-    assert errors == []
+    assert not errors, errors
 
 
 def log_in(page, site):
