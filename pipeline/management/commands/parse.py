@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from pipeline.inputs.opening import READ_ERRORS, STANDARD_INPUT, cause, open_input
-from pipeline.inputs.options import add_parser_arguments, options_from_arguments
+from pipeline.parser_options import add_parser_arguments, options_from_arguments
+from pipeline.paths import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,7 +48,7 @@ class Command(BaseCommand):
 
         from pipeline.parsing.frame import field, records_jsonl
 
-        source = os.fsencode(path).decode(errors="backslashreplace")
+        source = printable(path)
         formats: Counter[str] = Counter()
         problems: list[str] = []
         for frame in read(path, options):
