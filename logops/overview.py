@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 
 from logops.health import check_dependencies
 from pipeline.storage.totals import totals
@@ -12,7 +12,8 @@ from scheduling.models import Job, Schedule, Status, TaskState
 
 
 def task_totals() -> dict[str, Any]:
-    by_status = Counter(TaskState.objects.with_status().values_list("status", flat=True))
+    tasks: QuerySet[Any] = TaskState.objects.with_status()
+    by_status = Counter(task.status for task in tasks)
     return {"total": by_status.total(), "by_status": by_status}
 
 
