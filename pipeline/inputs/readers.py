@@ -19,6 +19,7 @@ from pipeline.storage.batches import MAX_TABLE_BATCH, store
 MIB = 1024 * 1024
 PROBE = 64 * 1024  # Enough text to judge the length of its lines.
 MIN_BACKLOG = 4 * MAX_TABLE_BATCH  # Fewer records are not worth a segment of their own.
+MAX_BACKLOG = 150_000  # With short lines, memory follows the records rather than the bytes.
 
 
 class Batch(NamedTuple):
@@ -118,7 +119,9 @@ class Reader:
         surplus = self.waiting() - skip - max(0, window - self.later_bytes)
         backlog = surplus >= record_bytes * MIN_BACKLOG
         # A little under a full batch, so that no text is parsed only to be put back.
-        size = surplus if backlog else record_bytes * MAX_TABLE_BATCH * 0.97
+        size = record_bytes * MAX_TABLE_BATCH * 0.97
+        if backlog:
+            size = min(surplus, record_bytes * MAX_BACKLOG)
         return min(int(size), self.max_batch_bytes), backlog
 
     def commit(self, batch: Batch) -> None:
