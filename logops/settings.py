@@ -22,6 +22,9 @@ LOGOPS_WEB_PROCESSES = env.at_least(1, "LOGOPS_WEB_PROCESSES", 2)
 # Scheduling
 LOGOPS_TASK_MODULES = env.list("LOGOPS_TASK_MODULES", default=[])
 LOGOPS_WORKERS = env.at_least(1, "LOGOPS_WORKERS", 4)
+LOGOPS_ARTIFACT_DIR = env.str("LOGOPS_ARTIFACT_DIR", str(LOGOPS_DATA_DIR / "artifacts"))
+LOGOPS_HISTORY_DAYS = env.at_least(1, "LOGOPS_HISTORY_DAYS", 30)
+LOGOPS_DEAD_LETTER_DAYS = env.at_least(1, "LOGOPS_DEAD_LETTER_DAYS", 90)
 
 # Logs
 LOGOPS_HOST_NAME = env.str("LOGOPS_HOST_NAME", "") or socket.gethostname()
@@ -34,6 +37,7 @@ SECRET_KEY = env.str("LOGOPS_SECRET_KEY", "") or secret_key(LOGOPS_DATA_DIR)
 ALLOWED_HOSTS = env.list("LOGOPS_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 TIME_ZONE = env.time_zone("LOGOPS_TIME_ZONE")
 USE_I18N = False
+FORMAT_MODULE_PATH = "logops.formats"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "logops.urls"
 
@@ -132,6 +136,7 @@ REST_FRAMEWORK = {
         "logops.api.access.BearerAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
+    "EXCEPTION_HANDLER": "scheduling.api.errors.handle_exception",
     "DEFAULT_PERMISSION_CLASSES": ["logops.api.access.HasWhatViewNeeds"],
     "DEFAULT_PAGINATION_CLASS": "logops.api.pagination.CursorPagination",
 }

@@ -14,6 +14,7 @@ for name in [name for name in os.environ if name.startswith("LOGOPS_")]:
     del os.environ[name]
 os.environ["LOGOPS_DATA_DIR"] = cleanup.enter_context(tempfile.TemporaryDirectory())
 os.environ["LOGOPS_TIME_ZONE"] = "UTC"
+os.environ["LOGOPS_TASK_MODULES"] = "tests.support.tasks"
 if os.environ.get("TEST_DATABASE") == "postgresql":
     os.environ["LOGOPS_DATABASE_URL"] = cleanup.enter_context(PostgreSQL()).new_database()
 

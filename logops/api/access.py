@@ -8,6 +8,7 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from logops.models import Token, digest_of
+from scheduling.access import may
 
 if TYPE_CHECKING:
     from rest_framework.views import APIView  # Loading it loads this module.
@@ -26,12 +27,6 @@ class BearerAuthentication(TokenAuthentication):
             raise AuthenticationFailed("This token has expired.")
         token.note_use(now)
         return token.user, token
-
-
-def may(request: Request, permission: str) -> bool:
-    """Say whether the user holds the permission, and their token, if they used one, covers it."""
-    in_scope = not isinstance(request.auth, Token) or request.auth.covers(permission)
-    return in_scope and request.user.has_perm(permission)
 
 
 class HasWhatViewNeeds(BasePermission):

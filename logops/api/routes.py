@@ -9,8 +9,8 @@ from rest_framework.viewsets import ViewSet
 
 import pipeline.api
 import scheduling.api
-from logops.api.access import may
 from logops.overview import overview
+from scheduling.access import may
 
 
 class RootView(APIRootView):

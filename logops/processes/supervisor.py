@@ -22,6 +22,7 @@ from django.db import connections
 POLL_SECONDS = 0.1
 FIRST_RESTART_SECONDS = 0.25
 LONGEST_RESTART_SECONDS = 15  # A role that has lived this long starts over at the first delay.
+LAST_WORDS_SECONDS = 2  # For workers to record the jobs that they had to cut short.
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 # The guard leads a role's process group and reads a pipe that only the supervisor holds. When
@@ -109,7 +110,7 @@ class Supervisor:
 
     def ask_to_stop(self, number: int, frame: Any) -> None:
         if self.stop_by is None:
-            self.stop_by = time.monotonic() + settings.LOGOPS_SHUTDOWN_SECONDS
+            self.stop_by = time.monotonic() + settings.LOGOPS_SHUTDOWN_SECONDS + LAST_WORDS_SECONDS
         elif number == signal.SIGINT:
             self.stop_by = 0
 

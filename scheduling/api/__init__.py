@@ -1,6 +1,15 @@
 from rest_framework.routers import SimpleRouter
 
 from scheduling.api.cron import CronViewSet
+from scheduling.api.jobs import JobViewSet
+from scheduling.api.queues import QueueViewSet
+from scheduling.api.schedules import CalendarViewSet, ScheduleViewSet
+from scheduling.api.tasks import TaskViewSet
 
 router = SimpleRouter(trailing_slash=False)
+router.register("scheduler/tasks", TaskViewSet, basename="task")
+router.register("schedules", ScheduleViewSet)
+router.register("calendars", CalendarViewSet)
 router.register("cron", CronViewSet, basename="cron")
+router.register("jobs", JobViewSet)
+router.register("queues", QueueViewSet, basename="queue")

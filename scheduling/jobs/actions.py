@@ -1,4 +1,7 @@
-"""What an operator can do to jobs and queues. Each raises Conflict in the wrong state."""
+"""What an operator can do to jobs and queues."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -10,13 +13,8 @@ from scheduling.jobs.finishing import announce_end
 from scheduling.jobs.waking import wake_on_commit
 from scheduling.models import Job, Outcome, Queue, Status
 
+BATCH = 500  # Bounds how long a bulk action holds SQLite's write lock.
 REPLAYABLE = [Status.FAILED, Status.CANCELLED]
-
-
-@transaction.atomic
-def cancel(job: Job, *, by: str) -> None:
-    cancelled = cancel_pending(Job.objects.filter(pk=job.pk), f"Cancelled by {by}.")
-    _report(job, cancelled, by, "cancelled", only="a pending job can be cancelled")
 
 
 def cancel_pending(jobs: QuerySet[Job], reason: str) -> int:
@@ -27,32 +25,51 @@ def cancel_pending(jobs: QuerySet[Job], reason: str) -> int:
     return cancelled
 
 
-@transaction.atomic
-def stop(job: Job, *, by: str) -> None:
-    """Ask for a running job to be ended. Its worker does that within a second or so."""
-    stopped = stop_running(Job.objects.filter(pk=job.pk), f"Stopped by {by}.")
-    _report(job, stopped, by, "stopped", only="a running job can be stopped")
-
-
 def stop_running(jobs: QuerySet[Job], reason: str) -> int:
+    """Ask for running jobs to be ended. Their workers do that within a second or so."""
     return jobs.filter(status=Status.RUNNING).update(ending=Outcome.STOPPED, error=reason)
 
 
-@transaction.atomic
-def retry(job: Job, *, by: str) -> None:
-    """Replay a job with a fresh allowance of attempts. Its earlier ones stay in its history."""
-    replayed = Job.objects.filter(pk=job.pk, status__in=REPLAYABLE).update(
+def replay(jobs: QuerySet[Job], reason: str) -> int:
+    """Give jobs a fresh allowance of attempts. The earlier ones stay in their history."""
+    wake_on_commit(jobs.values_list("queue", flat=True))
+    return jobs.filter(status__in=REPLAYABLE).update(
         status=Status.PENDING, attempts_used=0, run_at=timezone.now(), finished_at=None
     )
-    _report(job, replayed, by, "retried", only="a failed or cancelled job can be retried")
-    wake_on_commit([job.queue])
 
 
-def _report(job: Job, changed: int, by: str, action: str, *, only: str) -> None:
-    job.refresh_from_db()
-    if not changed:
-        raise Conflict(f"Job {job.pk} is {job.status}, and only {only}.")
-    audit(by, action, job)
+@dataclass(frozen=True)
+class Action:
+    done: str
+    fits: str
+    change: Callable[[QuerySet[Job], str], int]
+
+    def __call__(self, job: Job, *, by: str) -> None:
+        """Act on one job and reload it. Raise Conflict if its status does not allow that."""
+        changed = self.on_all([job.pk], by=by)
+        job.refresh_from_db()
+        if not changed:
+            raise Conflict(
+                f"Job {job.pk} is {job.status}, and only a {self.fits} job can be {self.done}."
+            )
+
+    def on_all(self, job_ids: Sequence[int], *, by: str) -> int:
+        """Act on those of the jobs whose status allows it, and return how many did."""
+        total = 0
+        for start in range(0, len(job_ids), BATCH):
+            ids = job_ids[start : start + BATCH]
+            with transaction.atomic():
+                jobs = Job.objects.filter(pk__in=ids)
+                if changed := self.change(jobs, f"{self.done.capitalize()} by {by}."):
+                    others = f"{changed} of the jobs {', '.join(map(str, ids))}" if ids[1:] else ""
+                    audit(by, self.done, jobs.only("type")[0], others)
+            total += changed
+        return total
+
+
+cancel = Action("cancelled", "pending", cancel_pending)
+stop = Action("stopped", "running", stop_running)
+retry = Action("retried", "failed or cancelled", replay)
 
 
 @transaction.atomic

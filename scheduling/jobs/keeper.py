@@ -25,6 +25,7 @@ from scheduling.jobs.finishing import settle_orphans
 from scheduling.jobs.waking import wake
 from scheduling.models import Job, Outcome, Process, TaskState
 
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 POLL_SECONDS = 0.5
 CLEAN_UP_SECONDS = 5  # Between interrupting a task and killing its process.
 
@@ -41,8 +42,9 @@ class Keeper:
         self.announced_leaving = False
 
     def run(self) -> None:
-        signal.signal(signal.SIGINT, self.leave)
-        signal.signal(signal.SIGTERM, self.leave)
+        for number in STOP_SIGNALS:
+            signal.signal(number, self.leave)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         pause, failing = 0.0, False
         while True:
             time.sleep(pause)

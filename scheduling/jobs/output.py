@@ -145,3 +145,9 @@ def read_output(job_id: int, attempt: int, *, offset: int = 0, final: bool) -> t
         offset = start + len(data)
     texts.append(decoder.decode(b"", final=final))
     return "".join(texts).replace("\0", "\\x00"), offset - len(decoder.getstate()[0])
+
+
+def size_of_output(job_id: int, attempt: int) -> int:
+    """How many bytes the attempt has printed, counting those that were left out."""
+    chunks = OutputChunk.objects.filter(job=job_id, attempt=attempt).order_by("-start")
+    return chunks.values_list(F("start") + Length("data"), flat=True).first() or 0

@@ -84,11 +84,14 @@ class KeeperStep(bootsteps.StartStopStep):
         signals.worker_shutting_down.connect(self.ask_to_leave)
 
     def start(self, worker: Any) -> None:
-        from scheduling.jobs.keeper import Keeper
+        from scheduling.jobs.keeper import STOP_SIGNALS, Keeper
 
         connections.close_all()
+        # Until the keeper has its own handlers, ours would swallow a signal that is meant for it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         self.pid = os.fork()
         if self.pid:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             self.watcher = threading.Thread(target=self.watch, daemon=True)
             self.watcher.start()
             return

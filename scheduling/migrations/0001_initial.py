@@ -320,6 +320,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="DeadLetter",
+            fields=[],
+            options={
+                "proxy": True,
+                "default_permissions": [],
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("scheduling.job",),
+        ),
+        migrations.CreateModel(
             name="Schedule",
             fields=[
                 (

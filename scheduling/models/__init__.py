@@ -1,5 +1,14 @@
 from scheduling.models.audit import AuditEntry
-from scheduling.models.jobs import Attempt, Job, Outcome, OutputChunk, Queue, Status, Submission
+from scheduling.models.jobs import (
+    Attempt,
+    DeadLetter,
+    Job,
+    Outcome,
+    OutputChunk,
+    Queue,
+    Status,
+    Submission,
+)
 from scheduling.models.processes import Process
 from scheduling.models.schedules import Calendar, Schedule
 from scheduling.models.tasks import TaskState
@@ -8,6 +17,7 @@ __all__ = [
     "Attempt",
     "AuditEntry",
     "Calendar",
+    "DeadLetter",
     "Job",
     "Outcome",
     "OutputChunk",

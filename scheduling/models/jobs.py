@@ -159,8 +159,20 @@ class Job(models.Model):
     def __str__(self) -> str:
         return f"{self.type} #{self.pk}"
 
+    @property
+    def artifact_name(self) -> str:
+        return self.artifact.partition("-")[2]  # After the attempt's number.
+
     def deadline(self) -> datetime | None:
         return self.started_at + self.timeout if self.started_at and self.timeout else None
+
+
+class DeadLetter(Job):
+    """A job that has failed for good, unless someone replays it."""
+
+    class Meta:
+        proxy = True
+        default_permissions = []
 
 
 class Attempt(models.Model):

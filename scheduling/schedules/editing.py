@@ -15,7 +15,7 @@ from django_celery_beat.models import PeriodicTask
 from scheduling.audit import audit
 from scheduling.errors import Conflict
 from scheduling.jobs.actions import cancel_pending
-from scheduling.models.schedules import NO_TRIGGER, TRIGGERS, Schedule
+from scheduling.models.schedules import NO_TRIGGER, TRIGGERS, Calendar, Schedule
 from scheduling.schedules.beat_rows import write_rows
 from scheduling.schedules.documents import differences, to_document
 from scheduling.schedules.firing import settle
@@ -125,3 +125,19 @@ def obstacle_to_deleting(schedule: Schedule) -> str | None:
 @receiver(pre_delete, sender=Schedule)
 def cancel_waiting_jobs(instance: Schedule, **_: Any) -> None:
     cancel_pending(instance.jobs.all(), "Its schedule was deleted.")
+
+
+@transaction.atomic
+def save_calendar(calendar: Calendar, *, by: str) -> None:
+    action = "changed" if calendar.pk else "created"
+    calendar.full_clean()
+    calendar.save()
+    audit(by, action, calendar, calendar.rules)
+
+
+@transaction.atomic
+def delete_calendar(calendar: Calendar, *, by: str) -> None:
+    if user := calendar.schedule_set.first():
+        raise Conflict(f"The schedule {user} uses this calendar.")
+    audit(by, "deleted", calendar)
+    calendar.delete()

@@ -1,0 +1,96 @@
+"""What the scheduling admins have in common."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.utils import quote
+from django.core.exceptions import ValidationError
+from django.core.paginator import Paginator
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+from django.utils.html import format_html
+
+from scheduling.errors import Conflict
+
+MAX_COUNTED = 10_000
+
+
+def badge(status: str | None) -> str | None:
+    return status and format_html('<span class="badge badge-{}">{}</span>', status.lower(), status)
+
+
+def page_of(row: Model) -> str:
+    return reverse(
+        f"admin:{row._meta.app_label}_{row._meta.model_name}_change", args=[quote(row.pk)]
+    )
+
+
+def link(row: Model | None) -> str | None:
+    return row and format_html('<a href="{}">{}</a>', page_of(row), row)
+
+
+class CappedPaginator(Paginator):
+    """Counting a long history would take longer than showing it. Filters reach the rest."""
+
+    @cached_property
+    def count(self) -> int:
+        return self.object_list.order_by().values("pk")[:MAX_COUNTED].count()  # type: ignore[attr-defined]
+
+
+class SchedulingAdmin(admin.ModelAdmin):
+    """A row's page offers the list's actions as buttons, so that each is written once."""
+
+    paginator = CappedPaginator
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    class Media:
+        css = {"all": ["scheduling/admin.css"]}
+
+    def buttons(self, request: HttpRequest, names: Iterable[str]) -> list[tuple[str, str]]:
+        allowed = self.get_actions(request)
+        return [
+            (name, allowed[name][2].replace(" selected", "")) for name in names if name in allowed
+        ]
+
+    def response_action(self, request: HttpRequest, queryset: Any) -> HttpResponse | None:
+        response = super().response_action(request, queryset)
+        came_from = request.POST.get("_row")
+        if came_from and (response is None or isinstance(response, HttpResponseRedirect)):
+            return HttpResponseRedirect(page_of(self.model(pk=came_from)))
+        return response
+
+    def act_on(
+        self, request: HttpRequest, rows: Iterable[Any], done: str, action: Callable[..., Any]
+    ) -> None:
+        """Call `action(row, by=...)` for each row, and report how it went."""
+        succeeded, refusals = 0, []
+        for row in rows:
+            try:
+                action(row, by=request.user.get_username())
+                succeeded += 1
+            except Conflict as error:
+                refusals.append(str(error))
+            except ValidationError as error:
+                refusals.append(f"{row}: {' '.join(error.messages)}")
+        if succeeded:
+            self.message_user(request, f"{done}: {succeeded:,}.", messages.SUCCESS)
+        if refusals:
+            more = f" {len(refusals) - 1:,} more were refused too." if refusals[1:] else ""
+            self.message_user(request, refusals[0] + more, messages.ERROR)
+
+
+class HistoryAdmin(SchedulingAdmin):
+    """Rows that change only through named actions."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

@@ -1,0 +1,109 @@
+import copy
+from typing import Any
+
+from django import forms
+from django.contrib.admin.widgets import AdminSplitDateTime
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+
+from scheduling.access import may_define
+from scheduling.jobs.options import READERS, Priority
+from scheduling.jobs.registry import all_tasks
+from scheduling.jobs.submission import prepare
+from scheduling.models import Job
+from scheduling.models.schedules import DEFINITION, JOB_OPTIONS, Schedule
+from scheduling.schedules.editing import apply_changes
+
+
+class WorkForm(forms.ModelForm):
+    """A task, its payload and its jobs' options. The functions that will save them check them."""
+
+    request: Any
+    type = forms.ChoiceField(label="Task")
+    priority = forms.TypedChoiceField(
+        choices=[("", "The task's default"), *Priority.choices],
+        coerce=lambda value: Priority(int(value)),
+        empty_value=None,
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if "type" not in self.fields:  # A page for viewing only.
+            return
+        tasks = {name: task.description for name, task in sorted(all_tasks().items())}
+        if self.instance.type:
+            tasks.setdefault(self.instance.type, "no longer in the code")
+        self.fields["type"].choices = [("", "Choose a task")] + [  # type: ignore[attr-defined]
+            (name, f"{name}: {description}" if description else name)
+            for name, description in tasks.items()
+            if may_define(self.request, name)
+        ]
+        self.fields["payload"].widget.attrs.update(rows=4, spellcheck="false")
+        for name in JOB_OPTIONS:
+            self.fields[name].required = False
+            self.fields[name].widget.attrs["placeholder"] = "The task's default"
+            if not self.instance.pk:
+                self.fields[name].initial = None
+                self.initial.pop(name, None)
+
+    def _post_clean(self) -> None:
+        if not self.errors:
+            try:
+                self.rehearse()
+            except ValidationError as error:
+                self.add_error(None, error)
+
+    def rehearse(self) -> None:
+        raise NotImplementedError
+
+
+class JobForm(WorkForm):
+    run_at = forms.SplitDateTimeField(
+        required=False, widget=AdminSplitDateTime, help_text="Leave empty to run it now."
+    )
+
+    class Meta:
+        model = Job
+        fields = ["type", "payload", *JOB_OPTIONS]
+
+    def rehearse(self) -> None:
+        data = self.cleaned_data
+        options = {name: data[name] for name in READERS if data[name] != ""}
+        self.instance = prepare(data["type"], data["payload"], **options)
+
+
+class ScheduleForm(WorkForm):
+    class Meta:
+        model = Schedule
+        fields = DEFINITION
+        widgets = {"description": forms.Textarea({"rows": 2})}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if "enabled" in self.fields:
+            # A page that was opened before someone paused the schedule must not resume it.
+            self.fields["enabled"].show_hidden_initial = True
+
+    def changes(self) -> dict[str, Any]:
+        names = self.changed_data if self.instance.pk else self.cleaned_data
+        changes = {name: self.cleaned_data[name] for name in names}
+        if "cron" in changes and "dialect" not in changes:
+            changes["dialect"] = ""  # It described the old expression.
+        return changes
+
+    def rehearse(self) -> None:
+        apply_changes(copy.copy(self.instance), self.changes(), by="", now=timezone.now())
+
+
+class PauseForm(forms.Form):
+    reason = forms.CharField(max_length=500, required=False, widget=forms.TextInput({"size": 60}))
+    until = forms.SplitDateTimeField(
+        required=False, widget=AdminSplitDateTime, help_text="Leave empty to resume it by hand."
+    )
+
+
+class BackfillForm(forms.Form):
+    start = forms.SplitDateTimeField(widget=AdminSplitDateTime)
+    end = forms.SplitDateTimeField(
+        widget=AdminSplitDateTime, help_text="Each slot in this range that has no job gets one."
+    )

@@ -1,0 +1,55 @@
+"""Queues, and the processes that serve them."""
+
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db.models import Exists, OuterRef
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+
+from scheduling.admin.base import HistoryAdmin, badge
+from scheduling.jobs.actions import set_queue_paused
+from scheduling.jobs.queues import MAX_COUNTED, queue_states
+from scheduling.models import Process, Queue
+
+
+@admin.register(Queue)
+class QueueAdmin(HistoryAdmin):
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        may_pause = request.user.has_perm("scheduling.pause_queue")
+        if not (may_pause if request.method == "POST" else self.has_view_permission(request)):
+            raise PermissionDenied
+        states = queue_states()
+        if request.method == "POST":
+            for verb, paused in (("pause", True), ("resume", False)):
+                names = [state.name for state in states if state.name == request.POST.get(verb)]
+                act = partial(set_queue_paused, paused=paused)
+                self.act_on(request, names, f"Queues {verb}d", act)
+            return redirect(request.path)
+        context = {"title": "Queues", "opts": self.opts, "media": self.media, "queues": states}
+        context |= {"may_pause": may_pause, "max_counted": MAX_COUNTED}
+        return TemplateResponse(
+            request, "admin/scheduling/queues.html", self.admin_site.each_context(request) | context
+        )
+
+
+@admin.register(Process)
+class ProcessAdmin(HistoryAdmin):
+    list_display = ["id", "role", "health", "queue_names", "slots", "started_at", "seen_at"]
+    list_filter = ["role", "state"]
+    ordering = ["-seen_at"]
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        silent = Process.objects.silent().filter(pk=OuterRef("pk"))
+        return super().get_queryset(request).annotate(is_silent=Exists(silent))
+
+    @admin.display(description="State")
+    def health(self, process: Any) -> str | None:
+        return badge(Process.State.LOST if process.is_silent else process.state)
+
+    @admin.display(description="Queues")
+    def queue_names(self, process: Process) -> str:
+        return ", ".join(process.queues)

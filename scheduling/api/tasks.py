@@ -1,0 +1,33 @@
+from typing import Any
+
+from rest_framework import serializers, viewsets
+
+from scheduling.models import TaskState
+
+
+class TaskSerializer(serializers.ModelSerializer):
+    status = serializers.ChoiceField(
+        ["RUNNING", "WAITING", "DISABLED", "SUCCESS", "FAILED", "REGISTERED"]
+    )
+    next_run_at = serializers.DateTimeField(allow_null=True)
+
+    class Meta:
+        model = TaskState
+        fields = [
+            *("id", "description", "status", "last_outcome", "last_started_at"),
+            *("last_finished_at", "last_success_at", "last_failure_at", "last_error_message"),
+            *("total_runs", "total_success", "total_failures", "next_run_at"),
+        ]
+
+
+class TaskViewSet(viewsets.ReadOnlyModelViewSet):
+    """The task registry. Its totals count attempts."""
+
+    serializer_class = TaskSerializer
+    lookup_value_regex = "[^/]+"
+    ordering = "id"
+    needs = dict.fromkeys(["list", "retrieve"], "scheduling.view_taskstate")
+
+    def get_queryset(self) -> Any:
+        TaskState.objects.register_all()
+        return TaskState.objects.with_status()
