@@ -74,6 +74,7 @@ class Channel(virtual.Channel):
 
 class Transport(virtual.Transport):
     Channel = Channel
+    channels: list[Any]
     driver_type = driver_name = "embedded"
     implements = virtual.Transport.implements.extend(asynchronous=True)
     connection_errors = (*virtual.Transport.connection_errors, sqlite3.Error)

@@ -51,6 +51,7 @@ app.add_defaults(
             "broker_connection_max_retries": None,
             "broker_connection_retry_on_startup": True,
             "broker_connection_timeout": BROKER_TIMEOUT,
+            "result_expires": None,
             "task_default_queue": DEFAULT_QUEUE,
             "task_publish_retry": False,
             "task_queues": [

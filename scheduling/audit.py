@@ -9,7 +9,7 @@ def audit(by: str, action: str, subject: Model, detail: str = "") -> None:
     AuditEntry.objects.create(
         actor=by[:200],
         action=action,
-        kind=subject._meta.verbose_name,
+        kind=str(subject._meta.verbose_name),
         subject=str(subject)[:200],
         detail=storable(detail),
     )

@@ -9,7 +9,7 @@ from django.contrib.admin.utils import quote
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -29,7 +29,7 @@ def page_of(row: Model) -> str:
 
 
 def link(row: Model | None) -> str | None:
-    return row and format_html('<a href="{}">{}</a>', page_of(row), row)
+    return format_html('<a href="{}">{}</a>', page_of(row), row) if row else None
 
 
 class CappedPaginator(Paginator):
@@ -56,8 +56,8 @@ class SchedulingAdmin(admin.ModelAdmin):
             (name, allowed[name][2].replace(" selected", "")) for name in names if name in allowed
         ]
 
-    def response_action(self, request: HttpRequest, queryset: Any) -> HttpResponse | None:
-        response = super().response_action(request, queryset)
+    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        response = super().response_action(request, *args, **kwargs)
         came_from = request.POST.get("_row")
         if came_from and (response is None or isinstance(response, HttpResponseRedirect)):
             return HttpResponseRedirect(page_of(self.model(pk=came_from)))

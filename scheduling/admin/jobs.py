@@ -135,7 +135,8 @@ class JobAdmin(HistoryAdmin):
         return job.attempt_count or None
 
     def took(self, job: Job) -> str | None:
-        return job.started_at and job.finished_at and rounded(job.finished_at - job.started_at)
+        started, finished = job.started_at, job.finished_at
+        return rounded(finished - started) if started and finished else None
 
     def note(self, job: Job) -> str:
         slots = (

@@ -1,3 +1,4 @@
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -6,7 +7,6 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.db.models import OuterRef, Q, Subquery
 from django.http import HttpRequest, HttpResponse
-from django.template.defaultfilters import date
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils import timezone
@@ -171,10 +171,8 @@ class ScheduleAdmin(SchedulingAdmin):
         return format_html('{} <small class="quiet">{}</small>', badge(state), note)
 
     @admin.display(ordering="next_run_at")
-    def next_run(self, schedule: Schedule) -> str | None:
-        return schedule.coming_run_at and date(
-            timezone.localtime(schedule.coming_run_at), "DATETIME_FORMAT"
-        )
+    def next_run(self, schedule: Schedule) -> datetime | None:
+        return schedule.coming_run_at
 
     def last_outcome(self, schedule: Schedule) -> str | None:
         return badge(next(iter(statuses_of(schedule)), None))

@@ -25,7 +25,8 @@ OPTIONAL_TEXT = ("cron", "dialect", "solar")
 class IdOrName(serializers.PrimaryKeyRelatedField):
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, str) and not data.isdecimal():
-            named = self.get_queryset().filter(name=storable(data)).first()
+            rows: Any = self.get_queryset()
+            named = rows.filter(name=storable(data)).first()
             return named or self.fail("does_not_exist", pk_value=data)
         return super().to_internal_value(data)
 
@@ -69,7 +70,7 @@ class ScheduleSerializer(WorkSerializer):
         types = [attrs.get("type", ""), getattr(self.instance, "type", "")]
         require_right_to_define(self.context["request"], *types)
         return {
-            name: Schedule._meta.get_field(name).get_default() if value is None else value
+            name: getattr(Schedule(), name) if value is None else value
             for name, value in attrs.items()
         }
 

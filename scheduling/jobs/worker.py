@@ -124,6 +124,12 @@ class KeeperStep(bootsteps.StartStopStep):
             self.watcher.join()
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """The keeper reports a pool process's death, with the job that it concerns."""
+    return "WorkerLostError" not in record.getMessage()
+
+
 def install(app: Any) -> None:
+    logging.getLogger("celery.worker.request").addFilter(_is_news)
     app.task(name=WORK_TASK, ignore_result=True, shared=False)(work)
     app.steps["worker"].add(KeeperStep)

@@ -40,7 +40,7 @@ def end_timed_pauses(now: datetime) -> None:
         "pk", "paused_until"
     ):
         # Slots after the pause's end are due as any others, however late a beat gets here.
-        with settled(pk, until=until - INSTANT) as (schedule, _):
+        with settled(pk, until=(until or now) - INSTANT) as (schedule, _):
             if schedule.paused_until == until:
                 switch(schedule, enabled=True, by="the end of its pause")
 

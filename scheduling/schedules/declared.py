@@ -64,10 +64,8 @@ def _sync(task: Task) -> None:
 
 
 def _unedited(wanted: Document, schedule: Schedule) -> dict[str, Any]:
-    current = to_document(schedule)
-    edited = {
-        name for name, value in current.items() if value != schedule.declared.get(name, value)
-    }
+    current, declared = to_document(schedule), schedule.declared or {}
+    edited = {name for name, value in current.items() if value != declared.get(name, value)}
     if edited & NO_TRIGGER.keys():
         edited |= NO_TRIGGER.keys()
     return {name: value for name, value in wanted.items() if name not in edited}

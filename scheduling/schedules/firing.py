@@ -75,13 +75,14 @@ class Round:
 
     def take_next_slots(self) -> None:
         for schedule in self.schedules:
-            assert schedule.next_run_at
+            slot = schedule.next_run_at
+            assert slot
             try:
-                schedule.next_run_at = self.take(schedule, schedule.next_run_at)
+                schedule.next_run_at = self.take(schedule, slot)
             except DatabaseError:
                 raise
             except Exception as error:
-                self.give_up(schedule, schedule.next_run_at, error)
+                self.give_up(schedule, slot, error)
         table, parameters = sql.values(
             "(%s, %s{time})", [(each.pk, each.next_run_at) for each in self.schedules]
         )
@@ -236,9 +237,9 @@ def _count_runs(periodic_task_ids: list[int], now: datetime) -> None:
 def record_gaps(gaps: list[Job], now: datetime) -> None:
     """Save slots that did not run. Those that continue a schedule's newest row extend it."""
     newest = Job.objects.filter(schedule=OuterRef("pk")).order_by("-id").values("id")[:1]
-    schedules = Schedule.objects.filter(pk__in={gap.schedule_id for gap in gaps})
+    schedules = Schedule.objects.filter(pk__in={gap.schedule_id for gap in gaps if gap.schedule_id})
     open_ranges = Job.objects.filter(pk__in=schedules.values(newest=Subquery(newest)))
-    open_by_schedule = {
+    open_by_schedule: dict[int | None, Any] = {
         schedule_id: (pk, status, error)
         for schedule_id, pk, status, error in open_ranges.values_list(
             "schedule", "pk", "status", "error"

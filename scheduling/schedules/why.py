@@ -41,7 +41,9 @@ def why(schedule: Schedule, moment: datetime | None, now: datetime) -> Answer:
     if gap and gap.slot:
         # Inside a range, the trigger says where the slots were, if it is still the same one.
         slot = gap.slot if gap.slot >= moment else planned
-        if (slot or moment < schedule.planned_at) and not (ran and ran.slot <= (slot or moment)):
+        if (slot or moment < schedule.planned_at) and not (
+            ran and ran.slot and ran.slot <= (slot or moment)
+        ):
             return Answer(f"It was {gap.status.lower()}. {gap.error}", slot, gap)
     if ran:
         return Answer(_fate_of(ran, now), ran.slot, ran)

@@ -8,7 +8,7 @@ from celery.schedules import solar
 
 @dataclass(frozen=True)
 class Solar:
-    event: str
+    event: Any  # One of Celery's names.
     latitude: float
     longitude: float
 
@@ -32,5 +32,6 @@ def parse_solar(text: str) -> Solar:
         ) from None
     if not (abs(place[0]) <= 90 and abs(place[1]) <= 180):
         raise ValueError("Latitude runs from -90 to 90, and longitude from -180 to 180.")
-    solar(event, *place)  # Refuses an unknown event, and names the known ones.
-    return Solar(event, *place)
+    sun = Solar(event, *place)
+    solar(sun.event, *place)  # Refuses an unknown event, and names the known ones.
+    return sun

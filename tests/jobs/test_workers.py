@@ -182,14 +182,13 @@ def freeze(processes, site):
 
 
 def test_celerys_own_commands_run_schedules_too(site):
+    site.up(command="web")
+    api = Api(site)
     site.program = [sys.executable, "-m", "celery", "--workdir", str(ROOT), "-A", "logops"]
     site.start("worker", "--concurrency", 1)
     site.start("beat")
     refused = site.run("beat", "-S", "django_celery_beat.schedulers:DatabaseScheduler", check=False)
-    site.program = [sys.executable, str(ROOT / "manage.py")]
-    site.up(command="web")
 
-    api = Api(site)
     wait_until(lambda: api("GET", "scheduler/tasks/generator.update_metrics")["total_success"] > 1)
     assert refused.returncode == 1
     assert "would fire slots twice" in refused.stderr
