@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 
-from scheduling.jobs.registry import is_restricted
+from scheduling.jobs.registry import all_tasks, is_restricted
 
 DEFINE_COMMAND = "scheduling.define_command"
 
@@ -15,12 +15,18 @@ def may(request: Any, permission: str) -> bool:
     return (token is None or token.covers(permission)) and request.user.has_perm(permission)
 
 
+def lacking(request: Any, task_id: str) -> str | None:
+    """The permission that the user would need to set or read the task's payloads and artifacts."""
+    task = all_tasks().get(task_id)
+    needed = [DEFINE_COMMAND if is_restricted(task_id) else None, task and task.needs]
+    return next((each for each in needed if each and not may(request, each)), None)
+
+
 def may_define(request: Any, task_id: str) -> bool:
-    """Whether the user may set, or read, a payload of this task."""
-    return not is_restricted(task_id) or may(request, DEFINE_COMMAND)
+    return lacking(request, task_id) is None
 
 
 def require_right_to_define(request: Any, *task_ids: str) -> None:
     for task_id in task_ids:
-        if not may_define(request, task_id):
-            raise PermissionDenied(f"Defining a {task_id} needs the permission {DEFINE_COMMAND}.")
+        if permission := lacking(request, task_id):
+            raise PermissionDenied(f"The task {task_id} needs the permission {permission}.")

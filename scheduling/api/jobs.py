@@ -157,4 +157,6 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet):
     @action(detail=True, content_negotiation_class=AnyAccept)
     def artifact(self, request: Request, pk: str) -> FileResponse:
         """Download the file that the job made."""
-        return download(self.get_object())
+        job = self.get_object()
+        require_right_to_define(request, job.type)
+        return download(job)

@@ -42,6 +42,7 @@ class Task:
     concurrency: int | None = None
     keep_successes: bool = True
     restricted: bool = False
+    needs: str | None = None
     check: Callable[[Payload], None] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -116,6 +117,7 @@ def tracked_task(
     concurrency: int | None = None,
     keep_successes: bool = True,
     restricted: bool = False,
+    needs: str | None = None,
     check: Callable[[Payload], None] | None = None,
     **options: Any,
 ) -> Callable[[Callable[..., Any]], Task]:
@@ -145,6 +147,7 @@ def tracked_task(
             concurrency=concurrency,
             keep_successes=keep_successes,
             restricted=restricted,
+            needs=needs,
             check=check,
         )
         return _tasks[task_id]
