@@ -1,12 +1,24 @@
 """Reads settings from the environment, and names the one that is wrong."""
 
 import os
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import environ
 import tzlocal
 from django.core.exceptions import ImproperlyConfigured
+from dotenv import dotenv_values
+
+
+def load_env_file(path: Path) -> list[str]:
+    """Set the file's variables that are not set yet. Return the names that now have its values."""
+    values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
+    return [
+        name
+        for name, value in values.items()
+        if value is not None and os.environ.setdefault(name, value) == value
+    ]
 
 
 class Environment(environ.Env):

@@ -4,15 +4,13 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from dotenv import load_dotenv
-
 from logops.data_folder import open_data_folder, secret_key
-from logops.environment import Environment
+from logops.environment import Environment, load_env_file
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 LOGOPS_DATA_DIR = open_data_folder()
-load_dotenv(LOGOPS_DATA_DIR / ".env", encoding="utf-8-sig", interpolate=False)
+LOGOPS_DOTENV_NAMES = load_env_file(LOGOPS_DATA_DIR / ".env")  # Kept from COMMAND jobs.
 env = Environment()
 
 LOGOPS_ADMIN_PASSWORD = env.str("LOGOPS_ADMIN_PASSWORD", "")
@@ -25,6 +23,8 @@ LOGOPS_WORKERS = env.at_least(1, "LOGOPS_WORKERS", 4)
 LOGOPS_ARTIFACT_DIR = env.str("LOGOPS_ARTIFACT_DIR", str(LOGOPS_DATA_DIR / "artifacts"))
 LOGOPS_HISTORY_DAYS = env.at_least(1, "LOGOPS_HISTORY_DAYS", 30)
 LOGOPS_DEAD_LETTER_DAYS = env.at_least(1, "LOGOPS_DEAD_LETTER_DAYS", 90)
+LOGOPS_EMAIL_URL = env.url_of(["smtp", "smtp+tls", "smtps", "smtp+ssl"], "LOGOPS_EMAIL_URL")
+LOGOPS_EMAIL_FROM = env.str("LOGOPS_EMAIL_FROM", "")
 
 # Logs
 LOGOPS_HOST_NAME = env.str("LOGOPS_HOST_NAME", "") or socket.gethostname()

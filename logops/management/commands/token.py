@@ -1,5 +1,4 @@
 from argparse import ArgumentParser
-from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -9,6 +8,7 @@ from django.utils import timezone
 
 from logops.accounts import FIRST_ADMIN, create_first_admin
 from logops.models import Scope, Token, digest_of
+from scheduling.management.terminal import table
 from scheduling.triggers.durations import parse_duration
 
 
@@ -51,20 +51,16 @@ class Command(BaseCommand):
         self.stdout.write(token.issue())
 
     def show(self, **_: Any) -> None:
-        rows = [["ID", "STARTS WITH", "USER", "SCOPE", "EXPIRES", "LAST USED", "NAME"]]
+        rows: list[list[object]] = [
+            ["ID", "STARTS WITH", "USER", "SCOPE", "EXPIRES", "LAST USED", "NAME"]
+        ]
         for token in Token.objects.select_related("user").order_by("pk"):
-            owner, times = token.user.username, map(when, [token.expires_at, token.last_used_at])
-            rows.append([str(token.pk), token.prefix, owner, token.scope, *times, token.name])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            self.stdout.write("  ".join(map(str.ljust, row, widths)).rstrip())
+            times = [token.expires_at or "never", token.last_used_at or "never"]
+            rows.append([token.pk, token.prefix, token.user, token.scope, *times, token.name])
+        self.stdout.write(table(rows))
 
     def revoke(self, *, token: str, **_: Any) -> None:
         match = {"pk": token} if token.isdecimal() else {"digest": digest_of(token)}
         deleted, _ = Token.objects.filter(**match).delete()
         if not deleted:
             raise CommandError("There is no such token. `logops token list` shows their ids.")
-
-
-def when(moment: datetime | None) -> str:
-    return timezone.localtime(moment).isoformat(timespec="seconds") if moment else "never"

@@ -1,0 +1,1 @@
+"""The work behind the job types that every installation has."""
