@@ -74,8 +74,10 @@ def resume(file: LogFile, *, new_path: str | None) -> FilePosition | None:
 
 def holds(file: LogFile, position: FilePosition) -> bool:
     head = bytes(position.head)
+    start = file.read(0, len(head))
     return (
-        head.startswith(file.read(0, len(head)))
+        bool(start)  # Or a file that was emptied would keep a position that is still at byte 0.
+        and head.startswith(start)
         and zlib.crc32(file.before(position.offset)) == position.tail_checksum
     )
 

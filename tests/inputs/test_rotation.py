@@ -1,13 +1,17 @@
 import gzip
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
+from pipeline.inputs.log_file import LogFile
 from pipeline.inputs.opening import zstd
+from pipeline.inputs.positions import StalePosition, resume
+from pipeline.inputs.readers import FileReader
 from pipeline.inputs.sources import watch
 from pipeline.models import FilePosition
+from pipeline.parsing.parser import Flush, Options
 from tests.inputs.conftest import Driven, append, numbered, stored, text
 
 
@@ -205,3 +209,19 @@ def test_two_collectors_never_store_a_line_twice(collector, any_glob, log):
             for each in (collector, other) if round % 2 else (other, collector):
                 each.run(1)
     assert sorted(stored()) == numbered(0, 300)
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_copytruncate_before_the_first_batch_is_stored_repeats_nothing(
+    collector, source, log, count
+):
+    append(log, text(numbered(0, count)))
+    with closing(LogFile(str(log))) as file:
+        slow = FileReader(file, resume(file, new_path=str(log)), "", Options())
+        batch = slow.cut(Flush.ALL, skip=0, state={})
+        shutil.copy(log, log.with_name("a.log.1"))
+        log.write_text("")
+        collector.run()
+        with suppress(StalePosition):
+            slow.commit(batch)
+    assert stored() == numbered(0, count)
