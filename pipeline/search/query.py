@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+from lark import Lark, Token, Transformer, UnexpectedToken, v_args
 
 from pipeline.search.errors import QueryError
 
@@ -14,8 +14,20 @@ MAX_DEPTH = 32
 NAME = r"(?:[^\W\d]|@)(?:[\w.@-]*\w)?"
 OPERATOR = r"(?::|[<>]=?+)"
 QUOTED = r'"(?:[^"\\]|\\[\s\S])*+"'
-# Brackets that open inside a word and close in it belong to it, as in main().
-BARE = r'[^\s()"](?:[^\s()]|\([^\s()]*+\))*+'
+# Brackets that group are swapped for these before parsing, so that all others are plain text.
+# They are lone surrogates, which a query itself may not hold.
+OPEN, CLOSE = "\ud800", "\ud801"
+AS_BRACKETS = str.maketrans(OPEN + CLOSE, "()")
+KEYWORD = r"(?:AND|OR|NOT)"
+# A quote that is followed by more of a word, as in "level":"error", ends no phrase.
+PHRASE = rf"{QUOTED}(?![^\s)\ud801])"
+SYNTAX = re.compile(
+    rf'(?<![^\s(-])(?:{NAME}{OPERATOR})?{PHRASE}|[()]|(?<![^\s()]){KEYWORD}(?![^\s("])'
+)
+BEFORE_GROUP = re.compile(rf"(?:\A|[\s()])(?:-|{KEYWORD})?\Z")
+AFTER_GROUP = re.compile(rf"[\s()]|\Z|{KEYWORD}")
+# Read as text, as mysql> is, "status> 500" would quietly find nothing.
+SPACED_COMPARISON = re.compile(rf"(?<![^\s(-]){NAME}([<>]=|[<>](?=\s+-?\d))(?![^\s])")
 FIELD = re.compile(rf"({NAME})({OPERATOR})(.*)", re.DOTALL)
 
 GRAMMAR = rf"""
@@ -28,14 +40,14 @@ GRAMMAR = rf"""
         | WORD -> word
         | PHRASE -> phrase
 
-    _OR.2: /OR(?![^\s("])/
-    _AND.2: /AND(?![^\s("])/
-    NOT.2: /NOT(?![^\s("])|-(?=[^\s)>-])/
-    OPEN: "("
-    _CLOSE: ")"
-    QUOTED_FIELD.1: /{NAME}{OPERATOR}{QUOTED}/
-    PHRASE: /{QUOTED}/
-    WORD: /{BARE}/
+    _OR.2: /OR(?![^\s\ud800"])/
+    _AND.2: /AND(?![^\s\ud800"])/
+    NOT.2: /NOT(?![^\s\ud800"])|-(?=[^\s)\ud801>-])/
+    OPEN: /\ud800/
+    _CLOSE: /\ud801/
+    QUOTED_FIELD.1: /{NAME}{OPERATOR}{PHRASE}/
+    PHRASE.1: /{PHRASE}/
+    WORD: /[^\s\ud800\ud801]+/
     %ignore /\s+/
 """
 
@@ -100,14 +112,13 @@ class TreeBuilder(Transformer[Token, Any]):
         return node, depth + 1
 
     def phrase(self, token: Token) -> Nested:
-        return Text(unquote(token)), 0
+        return Text(unquote(token.translate(AS_BRACKETS))), 0
 
     def word(self, token: Token) -> Nested:
-        return read_word(token), 0
+        return read_word(token.update(value=token.translate(AS_BRACKETS))), 0
 
 
 PARSER = Lark(GRAMMAR, parser="lalr", lexer="basic", transformer=TreeBuilder())
-UNCLOSED_QUOTE = r"this quote is never closed. Close it, or write \" inside quotes to find one."
 
 
 def parse(query: str) -> Node:
@@ -118,23 +129,59 @@ def parse(query: str) -> Node:
         raise QueryError(r"this byte is not UTF-8. Records show one as \xff.", broken.start())
     if not query.strip():
         return AllOf(())
+    if re.fullmatch(KEYWORD, query.strip()):
+        return Text(query.strip())
+    marked = mark_groups(query)
+    if gap := SPACED_COMPARISON.search(re.sub(PHRASE, lambda found: "_" * len(found[0]), query)):
+        raise QueryError(f'a value must follow "{gap[1]}", with no space.', gap.end())
     try:
-        nested: Any = PARSER.parse(query)
-    except UnexpectedCharacters as error:
-        raise QueryError(UNCLOSED_QUOTE, error.pos_in_stream or 0) from None
+        nested: Any = PARSER.parse(marked)
     except UnexpectedToken as error:
-        raise explain(error.token, query) from None
+        raise explain(error.token, marked) from None
     return nested[0]
 
 
-def explain(token: Token, query: str) -> QueryError:
+def mark_groups(query: str) -> str:
+    """Mark each pair of brackets that stands around whole words."""
+    marked, has_logic = list(query), False
+    opened: list[tuple[int, bool]] = []  # Where, and whether at the start of a word.
+    strays: list[int] = []
+    for found in SYNTAX.finditer(query):
+        at = found.start()
+        if found[0] == "(":
+            before = BEFORE_GROUP.search(query, max(0, at - 4), at)
+            # Straight after a bracket that is text, as in f((x)), this one is text too.
+            in_word = (
+                before
+                and before[0][:1] in ("(", ")")
+                and not (marked[before.start()] == CLOSE or (before.start(), True) in opened[-1:])
+            )
+            opened.append((at, bool(before) and not in_word))
+        elif found[0] != ")":
+            has_logic |= bool(re.fullmatch(KEYWORD, found[0]))
+        elif not opened:
+            strays.append(at)
+        else:
+            start, starts_word = opened.pop()
+            if starts_word and not AFTER_GROUP.match(query, at + 1):
+                strays.append(start)
+            elif starts_word and query[start + 1 : at].strip():
+                marked[start], marked[at] = OPEN, CLOSE
+    strays += [start for start, starts_word in opened if starts_word]
+    if strays and has_logic:  # Here it is more likely a slip, which would change the meaning.
+        problem = "this bracket makes no whole group. Complete it, or put the text in quotes."
+        raise QueryError(problem, min(strays))
+    return "".join(marked)
+
+
+def explain(token: Token, marked: str) -> QueryError:
     if token.type != "$END":
-        problem = f'"{token}" is out of place. To find it as text, put it in quotes.'
+        word = token.translate(AS_BRACKETS)
+        problem = f'"{word}" is out of place. To find it as text, put it in quotes.'
         return QueryError(problem, token.start_pos or 0)
-    end = len(query.rstrip())
-    if (last := list(PARSER.lex(query))[-1]).type in ("_OR", "_AND", "NOT", "OPEN"):
-        return QueryError(f'something must follow "{last}". To find it, put it in quotes.', end)
-    return QueryError('a "(" is never closed. Add ")", or put the text in quotes.', end)
+    last = list(PARSER.lex(marked))[-1].translate(AS_BRACKETS)
+    problem = f'something must follow "{last}". To find it, put it in quotes.'
+    return QueryError(problem, len(marked.rstrip()))
 
 
 def read_word(token: Token) -> Node:
@@ -144,13 +191,11 @@ def read_word(token: Token) -> Node:
     position = (token.start_pos or 0) + parts.start(3)
     quoted = token.type == "QUOTED_FIELD"
     if value.startswith('"') and not quoted:
-        raise QueryError(UNCLOSED_QUOTE, position)
-    if operator == ":" and not value:
-        return Text(str(token))  # ValueError:
-    if not value:
-        raise QueryError(f'a value must follow "{operator}", with no space.', position)
-    if operator != ":" and not quoted and re.search("[<>]", value):
-        return Text(str(token))  # List<String>
+        if '"' in value[1:]:
+            return Text(str(token))  # user:"ann",
+        raise QueryError("this quote is never closed.", position)
+    if not value or (operator != ":" and not quoted and re.search("[<>]", value)):
+        return Text(str(token))  # ValueError:, mysql> or List<String>
     if (name, operator) == ("re", ":"):
         return Regex(value[1:-1] if quoted else value, position)
     return Field(name, operator, unquote(value) if quoted else value, quoted, position)

@@ -65,9 +65,9 @@ def test_an_empty_store_prints_no_results(search, form):
 
 def test_a_bad_query_is_shown_with_a_caret(search):
     with pytest.raises(CommandError) as caught:
-        search("a ) b")
+        search("a ) OR b")
 
-    assert str(caught.value).endswith("\n  a ) b\n    ^")
+    assert str(caught.value).endswith("\n  a ) OR b\n    ^")
 
 
 def test_follow_prints_new_records_until_it_is_interrupted(site):

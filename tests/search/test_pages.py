@@ -62,7 +62,13 @@ def test_the_api_counts_in_all_and_by_field(admin_client):
 @pytest.mark.parametrize(
     "route",
     [
-        *("logs?q=(", "logs?since=x", "logs?until=x", "logs?page_size=1001", "logs/count?by=%00"),
+        *(
+            "logs?q=OR+a",
+            "logs?since=x",
+            "logs?until=x",
+            "logs?page_size=1001",
+            "logs/count?by=%00",
+        ),
         *("logs/count?by=a%5C", "logs?cursor=x", f"logs?cursor={'9' * 18}_1_1_1"),
     ],
 )
@@ -94,7 +100,7 @@ def test_the_admin_searches_with_the_query_language(admin_client):
 
     page = admin_client.get(RECORDS, {"q": "level>=warning", "source": "app"})
     assert [each.pk for each in page.context["cl"].result_list] == [1]
-    assert "At character 3" in admin_client.get(RECORDS, {"q": "a )"}).text
+    assert "At character 3" in admin_client.get(RECORDS, {"q": "a ) OR b"}).text
 
 
 def test_the_admin_shows_records_as_text_in_few_queries(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pipeline.search.criteria import Search
 from pipeline.search.errors import InvalidSearch, QueryError
+from pipeline.search.query import Text, parse
 from pipeline.search.times import parse_time
 from pipeline.storage.batches import store
 from tests.storage.samples import NOON, batch, record, texts
@@ -16,6 +17,8 @@ PASTED = [
     *("https://example.com/a?b=c&d=[1]", "/tmp/", "--force", "12:30:05", "fe80::1", "::1"),
     *("ValueError:", "main()", "List<String>", "a->b", "->", 'key="value"', '{"a":1}', r"C:\dir"),
     *("ORDER", "NOTICE:", "std::vector", "a*b", "100%", "- x", "f(g(x))", "ÉTÉ"),
+    *("foo(", "foo)", "(X11;", '"GET', 'HTTP/1.1"', "it's", '"level":"error"', 'user:"ann",'),
+    *("()", "(", ")", '"', "(ok),", "f((x))", 'print("a b")', "f(a, b)", "mysql> select", "OR"),
 ]
 
 
@@ -28,10 +31,19 @@ def test_pasted_text_is_found_as_text():
         assert "nothing" not in texts(text)
 
 
+@pytest.mark.parametrize("word", ["foo(", '"GET', '"a":"b"', "f(g(x))", "f((x))", "(ok),", "a)"])
+def test_a_word_keeps_its_quotes_and_brackets_beside_other_terms(word):
+    assert parse(f"(a b) {word}").operands[1] == Text(word)
+
+
 @pytest.mark.django_db
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
+        ("(one OR three)(two OR id:7)", ["one", "one two", "three id:7"]),
+        ('-(one)AND(("say") OR f(x))', ['say "hi"']),
+        ("re:(two|three)", ["one two", "three id:7"]),
+        ('("a)" OR three)', ["three id:7"]),
         ("one two OR three", ["one two", "three id:7"]),
         ("NOT one OR two", ["one two", "three id:7", 'say "hi"']),
         ("one -two", ["one"]),
@@ -62,10 +74,10 @@ def test_a_query_means_what_the_manual_says(query, expected):
 @pytest.mark.parametrize(
     ("query", "position", "advice"),
     [
-        ('a "b', 2, "never closed"),
         ('user:"Ann', 5, "never closed"),
-        ("(a b", 4, 'Add ")"'),
-        ("a)", 1, "out of place"),
+        ("(a OR b", 0, "no whole group"),
+        ("a OR b)", 6, "no whole group"),
+        ("status> 500", 7, "no space"),
         ("OR a", 0, "out of place"),
         ("a AND", 5, 'follow "AND"'),
         ("status>= 500", 8, "no space"),
