@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 from random import Random
 
@@ -186,3 +187,23 @@ def test_a_path_too_long_for_an_index_stops_no_other_file(collector, log, folder
     watch(f"{folder}/*.log")
     collector.run()
     assert "fine" in stored()
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_a_json_array_gives_its_objects_once_it_is_closed(collector, source, log, indent):
+    array = json.dumps([{"msg": "a, b"}, {"msg": "c", "n": [1]}], indent=indent)
+    append(log, f"\ufeff{array[:-5]}")
+    collector.run()
+    append(log, f"{array[-5:]}\n")
+    collector.run(31)
+    collector.restart()
+    collector.run()
+    assert stored(format="json") == stored() == ['{"msg":"a, b"}', '{"msg":"c","n":[1]}']
+
+
+@pytest.mark.parametrize("first", ['[{"a": 1}] first', '[{"a":' * 50_000], ids=["text", "deep"])
+def test_lines_that_only_start_like_a_json_array_stay_lines(collector, source, log, first):
+    lines = [first, '[{"a": 2}]']
+    append(log, text(lines))
+    collector.run()
+    assert stored() == lines

@@ -3,6 +3,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -71,7 +72,7 @@ def read(path: str, options: "Options") -> Iterator["pl.DataFrame"]:
     from pipeline.parsing.parser import Flush, parse
 
     with open_input(path) as file:
-        modified = None if path == STANDARD_INPUT else os.fstat(file.fileno()).st_mtime
+        modified = None if path == STANDARD_INPUT else Path(path).stat().st_mtime
         data, state, flush = b"", dict[str, Any](), Flush.NONE
         while flush is Flush.NONE:
             chunk = file.read1(CHUNK) if modified is None else file.read(CHUNK)
