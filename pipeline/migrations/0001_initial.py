@@ -37,7 +37,7 @@ class Migration(migrations.Migration):
                 ("fields", models.JSONField(default=dict)),
             ],
             options={
-                "default_permissions": ("view",),
+                "default_permissions": ("add", "view"),
             },
         ),
         migrations.CreateModel(
@@ -324,10 +324,6 @@ class Migration(migrations.Migration):
                 ),
                 ("file_bytes", models.BigIntegerField(default=0)),
                 ("checksum", models.BigIntegerField(default=0, help_text="The file's CRC-32.")),
-                (
-                    "modified_ns",
-                    models.BigIntegerField(default=0, help_text="The file's time when written."),
-                ),
             ],
             options={
                 "default_permissions": ("view",),

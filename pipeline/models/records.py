@@ -18,7 +18,7 @@ class LogRecord(models.Model):
     fields = models.JSONField(default=dict)
 
     class Meta:
-        default_permissions = ("view",)
+        default_permissions = ("add", "view")
 
     def __str__(self) -> str:
         return f"Record {self.pk}"

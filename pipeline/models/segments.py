@@ -43,7 +43,6 @@ class Segment(models.Model):
     memory_bytes = models.BigIntegerField(help_text="The size of its records once they are read.")
     file_bytes = models.BigIntegerField(default=0)
     checksum = models.BigIntegerField(default=0, help_text="The file's CRC-32.")
-    modified_ns = models.BigIntegerField(default=0, help_text="The file's time when written.")
 
     objects = SegmentQuerySet.as_manager()
 

@@ -19,6 +19,7 @@ TIME_LIMIT = timedelta(seconds=30)
 # Segments are read in groups, which bounds the memory used and the time between two looks at
 # the clock. The more conditions a search has, the smaller its groups.
 GROUP_BYTES = 1 << 30
+GROUP_SECONDS = 1  # A slow search, such as one for a hard pattern, keeps its groups small.
 
 
 @dataclass
@@ -87,8 +88,10 @@ def in_groups(segments: Sequence[Segment], search: Search) -> Iterator[list[Segm
         group.append(segment)
         size += segment.memory_bytes
         if size >= room:
+            started = time.monotonic()
             yield group
-            group, size, room = [], 0, min(2 * size, most)
+            growth = GROUP_SECONDS / max(time.monotonic() - started, GROUP_SECONDS / 2)
+            group, size, room = [], 0, min(int(growth * size), most)
     if group:
         yield group
 

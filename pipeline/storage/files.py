@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ FORMAT_VERSION = 1
 SCHEMA = pl.Schema({"id": pl.Int64(), "source": pl.String(), **frame.SCHEMA})
 ROW_GROUP_RECORDS = 20_000  # The least that a search must decompress to show one record.
 ROW_GROUP_BYTES = 8 << 20
+TRUST_SECONDS = 600  # How long a process relies on its last check of an unchanged file.
 
 
 class SegmentError(Exception):
@@ -49,7 +51,6 @@ def write(segment: Segment, records: pl.DataFrame) -> None:
             file.write(content.getbuffer())
         for entry in (path, path.parent, path.parent.parent):
             sync(entry)
-        segment.modified_ns = path.stat().st_mtime_ns
     except OSError as error:
         raise SegmentError(segment, f"cannot be written: {error.strerror}") from error
     segment.file_bytes = content.getbuffer().nbytes
@@ -83,7 +84,7 @@ def scan(segment: Segment) -> pl.LazyFrame:
 def reading(segments: Sequence[Segment]) -> Iterator[None]:
     """Raise SegmentError, naming the file, if one of these segments is missing or damaged."""
     for segment in segments:
-        verify(segment, trust_unmodified=True)
+        verify(segment, trust_recent=True)
     try:
         yield
     except (OSError, PolarsError, PanicException):
@@ -92,18 +93,16 @@ def reading(segments: Sequence[Segment]) -> Iterator[None]:
         raise
 
 
-def verify(segment: Segment, *, trust_unmodified: bool = False) -> None:
+def verify(segment: Segment, *, trust_recent: bool = False) -> None:
     if segment.format_version != FORMAT_VERSION:
         raise SegmentError(segment, f"has format {segment.format_version}: upgrade logops")
     path = path_of(segment)
     try:
-        status = path.stat()
-        if not trust_unmodified:
-            checksum = checksum_of(path)
-        elif (status.st_mtime_ns, status.st_size) == (segment.modified_ns, segment.file_bytes):
-            checksum = segment.checksum
+        if trust_recent:
+            period = int(time.monotonic() // TRUST_SECONDS)
+            checksum = remembered_checksum(path, path.stat().st_ctime_ns, period)
         else:
-            checksum = remembered_checksum(path, status.st_ctime_ns)
+            checksum = checksum_of(path)
     except OSError as error:
         raise SegmentError(segment, f"cannot be read: {error.strerror}") from error
     if checksum != segment.checksum:
@@ -115,6 +114,6 @@ def checksum_of(path: Path) -> int:
 
 
 @functools.lru_cache(maxsize=10_000)
-def remembered_checksum(path: Path, changed_ns: int) -> int:
-    """Copying the folder gives sound files a new time; they need not be read at every search."""
+def remembered_checksum(path: Path, changed_ns: int, period: int) -> int:
+    """Parquet can decode a flipped bit, and a failing disk flips one without changing any time."""
     return checksum_of(path)

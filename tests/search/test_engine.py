@@ -1,6 +1,8 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from django.db import connections
@@ -26,7 +28,7 @@ def flip_a_bit(path):
 
 def rot_unnoticed(path):
     status = path.stat()
-    path.write_bytes(bytes(status.st_size))
+    flip_a_bit(path)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
@@ -39,6 +41,26 @@ def test_a_missing_or_damaged_segment_is_an_error_that_names_it(harm):
     for search in (texts, lambda: counts.count(Search())):
         with pytest.raises(SearchFailed, match=segment.name):
             search()
+
+
+def test_a_bit_that_flips_in_a_segment_that_still_decodes_is_an_error():
+    store("app", numbered(0, 9), backlog=True)
+    assert len(texts()) == 9
+    path = files.path_of(Segment.objects.get())
+    status = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"format_version", b"format_versioN"))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    with pytest.raises(SearchFailed, match="damaged"):
+        texts()
+
+
+def test_a_slow_search_looks_at_the_clock_after_each_segment(monkeypatch):
+    segments = [Segment(memory_bytes=100) for _ in range(7)]
+    assert [len(group) for group in snapshot.in_groups(segments, Search())] == [1, 2, 4]
+
+    monkeypatch.setattr(snapshot, "time", SimpleNamespace(monotonic=count(step=5).__next__))
+    assert [len(group) for group in snapshot.in_groups(segments, Search())] == [1] * 7
 
 
 def test_a_segment_that_was_only_copied_is_read():

@@ -68,6 +68,11 @@ def test_full_token_may_do_no_more_than_its_user(user_who_may):
     assert "auth.add_group" in api.post("/groups", {"name": "a"}).json()["detail"]
 
 
+def test_ingest_token_works_for_a_user_who_may_only_add_records(user_who_may):
+    api = client_of(user_who_may("add_logrecord"), scope="ingest")
+    assert api.post("/groups/push").status_code == 200
+
+
 def test_action_that_a_view_does_not_list_is_denied(admin_client):
     assert admin_client.delete(f"/groups/{Group.objects.create().pk}").status_code == 403
 
