@@ -46,7 +46,7 @@ def as_json_lines(file: io.BufferedReader) -> io.BufferedIOBase:
         elements = msgspec.json.decode(text, type=list[msgspec.Raw])
     except (msgspec.DecodeError, RecursionError) as error:
         # Read as text now, an unfinished array would be stored again once it is whole.
-        if "truncated" in str(error) and not text.rstrip().endswith(b"]"):
+        if "truncated" in str(error):
             size = f"{MAX_ARRAY_BYTES >> 20} MiB"
             raise OSError(f"its JSON array is unfinished, or longer than {size}") from None
         file.seek(0)
