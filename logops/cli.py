@@ -29,6 +29,7 @@ Logs
 
 Scheduled work
   cron        Explain a cron expression and list its next times
+  schedules   List, steer, export or apply schedules, or import a crontab
 
 Accounts
   token       Create, list or revoke API tokens

@@ -4,17 +4,20 @@ import json
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from scheduling.jobs.options import Priority, read_priority, read_time
-from scheduling.jobs.registry import is_restricted
-from scheduling.models.schedules import DEFINITION, Schedule
+from scheduling.jobs.options import Priority, read_max_attempts, read_priority, read_time
+from scheduling.jobs.payloads import UNSTORABLE
+from scheduling.jobs.registry import all_tasks
+from scheduling.models.schedules import DEFINITION, Schedule, site_zone
 from scheduling.triggers.durations import format_duration
 from scheduling.triggers.zones import parse_zone
 
 HIDDEN = "(hidden)"
+SWITCH = dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(["false", "no", "off"], False)
 
 Document = dict[str, Any]
 
@@ -57,18 +60,35 @@ def _read_field(name: str, value: Any, zone: Any) -> Any:
         return field.get_default()
     if name == "priority":
         return read_priority(value)
+    if isinstance(field, models.BooleanField):
+        if str(value).lower() not in SWITCH:
+            raise ValueError(f"{value!r} is neither true nor false.")
+        return SWITCH[str(value).lower()]
+    if field.related_model or isinstance(field, models.CharField | models.TextField):
+        if not isinstance(value, str) or UNSTORABLE.search(value):
+            raise ValueError("This must be text, without NUL. Put it in quotes.")
+    elif name == "max_attempts":
+        return read_max_attempts(value)
     if field.related_model:
         if found := field.related_model.objects.filter(name=value).first():
             return found
         raise ValueError(f"There is no {field.related_model._meta.verbose_name} named {value!r}.")
     if isinstance(field, models.DateTimeField):
-        return read_time(value, parse_zone(str(zone)) if zone else None)
+        return _read_moment(value, parse_zone(str(zone or site_zone())))
     return field.to_python(str(value).lower() if field.choices else value)
+
+
+def _read_moment(value: Any, zone: ZoneInfo) -> datetime:
+    moment, written = read_time(value, zone), datetime.fromisoformat(str(value))
+    if not written.tzinfo and read_time(written.replace(fold=1), zone) != moment:
+        raise ValueError(f"The clocks in {zone} skip or repeat {value}. Add its offset.")
+    return moment
 
 
 def differences(before: Document, after: Document) -> list[str]:
     """One line for each field that differs. Restricted payloads are never spelled out."""
-    secret = is_restricted(before.get("type", "")) or is_restricted(after["type"])
+    tasks = [all_tasks().get(each.get("type", "")) for each in (before, after)]
+    secret = any(task.restricted or task.needs for task in tasks if task)
     return [
         f"{name}: {HIDDEN}"
         if name == "payload" and secret

@@ -1,0 +1,236 @@
+"""Makes schedules and calendars say what a YAML file says: all of it, or nothing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from scheduling.audit import audit
+from scheduling.errors import Conflict
+from scheduling.jobs.payloads import UNSTORABLE
+from scheduling.jobs.registry import explain
+from scheduling.models.schedules import DEFINITION, Calendar, Schedule
+from scheduling.schedules import actions, editing
+from scheduling.schedules.beat_rows import write_rows
+from scheduling.schedules.declared import sync_declared
+from scheduling.schedules.documents import HIDDEN, Document, differences, read_document, to_document
+from scheduling.schedules.exporting import CALENDAR_FIELDS, to_entry
+from scheduling.schedules.yaml_text import load
+
+SECTIONS = ("timezone", "calendars", "schedules")
+MARKS = ("broken", "finished")
+MAX_PROBLEMS = 20
+
+# Is given a permission's code name and the tasks concerned, and raises to refuse.
+Authorize = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str  # create, change, delete, keep (it is as wanted) or leave (it is not).
+    name: str
+    details: list[str] = field(default_factory=list)
+    kind: str = "schedule"
+
+
+def declare_if_new() -> None:
+    """Give an installation whose beat has never run the schedules that its code declares.
+
+    Later on only a beat does that: a shell that lacks LOGOPS_TASK_MODULES would orphan them.
+    """
+    if not Schedule.objects.filter(declared__isnull=False).exists():
+        sync_declared()
+
+
+def apply(
+    data: bytes,
+    *,
+    by: str,
+    dry_run: bool = False,
+    prune: bool = False,
+    authorize: Authorize = lambda *_: None,
+) -> list[Change]:
+    """Raise a ValidationError that lists the problems, having changed nothing."""
+    try:
+        zone, calendars, schedules = _read_file(data)
+        order = _leaders_first({name: each.get("after") for name, each in schedules.items()})
+    except ValueError as error:
+        raise ValidationError(str(error)) from None
+    declare_if_new()
+    with transaction.atomic():
+        run = _Run(by, authorize)
+        for name, entry in calendars.items():
+            with run.attempt("calendar", name):
+                run.put_calendar(entry)
+        existing = {
+            each.name: each for each in Schedule.objects.select_related("after", "calendar")
+        }
+        for name in order:
+            entry = schedules[name]
+            with run.attempt("schedule", name, None if name in existing else entry):
+                run.put(existing.get(name), entry | {"timezone": entry.get("timezone") or zone})
+        if prune and not run.problems:
+            run.prune(schedules, calendars)
+        if run.problems:
+            raise ValidationError(run.problems)
+        transaction.set_rollback(dry_run)
+    return run.changes
+
+
+def _read_file(data: bytes) -> tuple[Any, dict[str, Document], dict[str, Document]]:
+    content = load(data)
+    if not isinstance(content, dict) or not isinstance(content.get("schedules"), list):
+        raise ValueError("The file must have a list under `schedules:`, as an export has.")
+    if unknown := content.keys() - set(SECTIONS):
+        raise ValueError(f"{unknown.pop()} is unknown. A file has {', '.join(SECTIONS)}.")
+    return (
+        content.get("timezone") or settings.TIME_ZONE,
+        _by_name("calendars", content.get("calendars") or []),
+        _by_name("schedules", content["schedules"]),
+    )
+
+
+def _by_name(section: str, entries: Any) -> dict[str, Document]:
+    named: dict[str, Document] = {}
+    for number, entry in enumerate(entries if isinstance(entries, list) else [None], start=1):
+        name = entry.get("name") if isinstance(entry, dict) else None
+        if not isinstance(name, str) or not name.strip() or UNSTORABLE.search(name):
+            raise ValueError(f"Item {number} of the {section} needs `- name:`, with text after it.")
+        if name in named:
+            raise ValueError(f"Two {section} are named {name}.")
+        named[name] = entry
+    return named
+
+
+def _leaders_first(leaders: Mapping[str, Any]) -> list[str]:
+    graph = {
+        name: [leader] if isinstance(leader, str) and leader in leaders else []
+        for name, leader in leaders.items()
+    }
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        circle = " after ".join(reversed(error.args[1]))
+        raise ValueError(f"These would wait for each other: {circle}.") from None
+
+
+@dataclass
+class _Run:
+    by: str
+    authorize: Authorize
+    changes: list[Change] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self, kind: str, name: str, new: Document | None = None) -> Iterator[None]:
+        try:
+            yield
+        except (ValidationError, Conflict) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else str(error)
+            if new and (new.get("broken") is True or new.get("after") in self.left_out):
+                self.left_out.append(name)
+                self.changes.append(Change("leave", name, [f"It is broken. {cause}"]))
+                return
+            self.problems.append(f"{kind.title()} {name}: {cause}")
+            if len(self.problems) == MAX_PROBLEMS:
+                raise ValidationError([*self.problems, "There may be more."]) from None
+
+    def put_calendar(self, entry: Document) -> None:
+        self.authorize("view_calendar")
+        wanted = dict.fromkeys(CALENDAR_FIELDS, "") | entry
+        for name, value in wanted.items():
+            if name not in CALENDAR_FIELDS or not isinstance(value, str) or "\0" in value:
+                raise ValidationError({str(name): "A calendar has name, timezone and rules: text."})
+        old = Calendar.objects.filter(name=entry["name"]).first()
+        new = Calendar(pk=old and old.pk, **wanted)
+        new.clean()
+        changed = differences(*(_calendar_document(each) for each in (old or Calendar(), new)))
+        if changed:
+            self.authorize("change_calendar" if old else "add_calendar")
+            new._state.adding = not old
+            editing.save_calendar(new, by=self.by)
+        action = "create" if not old else "change" if changed else "keep"
+        self.changes.append(Change(action, new.name, changed if old else [], "calendar"))
+
+    def put(self, old: Schedule | None, given: Document) -> None:
+        entry = {name: value for name, value in given.items() if name not in MARKS}
+        tasks = [str(entry.get("type")), *([old.type] if old else [])]
+        if entry.get("payload") != HIDDEN:
+            # Even if nothing changes, or "no change" would confirm a guess at the payload.
+            self.authorize("view_schedule", *tasks)
+        elif old and old.type == entry.get("type"):
+            entry["payload"] = old.payload
+        else:
+            raise ValidationError({"payload": "It is hidden, and there is none here to keep."})
+        if old and entry.get("enabled") is None:
+            entry["enabled"] = old.enabled  # A file that is silent on it undoes no one's pause.
+
+        changed = _changes_to(old, entry) if old else []
+        if old and not changed:
+            self.changes.append(Change("keep", old.name))
+            return
+        if old and all(line.startswith("enabled:") for line in changed):
+            self.authorize("pause_schedule")
+            (actions.pause if old.enabled else actions.resume)(old.pk, by=self.by)
+        else:
+            self.authorize("change_schedule" if old else "add_schedule", *tasks)
+            new = self.save(old, _fields_of(entry), finished=given.get("finished") is True)
+            changed = changed or [f"{new.type}: {new.trigger_in_words()}"]
+        self.changes.append(Change("change" if old else "create", entry["name"], changed))
+
+    def save(self, old: Schedule | None, fields: dict[str, Any], *, finished: bool) -> Schedule:
+        if old:
+            return editing.update_schedule(old.pk, fields, by=self.by)
+        if not finished:
+            return editing.create_schedule(fields, by=self.by)
+        schedule = Schedule()
+        editing.apply_changes(schedule, fields, by=self.by, now=timezone.now(), strict=False)
+        write_rows(schedule)
+        schedule.save()
+        audit(self.by, "created", schedule)
+        return schedule
+
+    def prune(self, schedules: Mapping[str, Any], calendars: Mapping[str, Any]) -> None:
+        unlisted = {
+            each.name: each
+            for each in Schedule.objects.select_related("after")
+            if each.name not in schedules and (each.orphaned or not each.declared)
+        }
+        leaders = {name: each.after and each.after.name for name, each in unlisted.items()}
+        for name in reversed(_leaders_first(leaders)):
+            with self.attempt("schedule", name):
+                self.authorize("delete_schedule", unlisted[name].type)
+                editing.delete_schedule(unlisted[name], by=self.by)
+                self.changes.append(Change("delete", name))
+        for calendar in Calendar.objects.filter(schedule=None):
+            if calendar.name not in calendars:
+                self.authorize("delete_calendar")
+                editing.delete_calendar(calendar, by=self.by)
+                self.changes.append(Change("delete", calendar.name, kind="calendar"))
+
+
+def _calendar_document(calendar: Calendar) -> Document:
+    rules = "; ".join(calendar.rules.strip().splitlines())
+    return {"name": calendar.name, "timezone": calendar.timezone, "rules": rules}
+
+
+def _fields_of(entry: Document) -> dict[str, Any]:
+    return read_document(dict.fromkeys(DEFINITION) | entry)
+
+
+def _changes_to(old: Schedule, entry: Document) -> list[str]:
+    # As it was exported, it needs no check: it may be broken, and it is the usual case.
+    exported = to_entry(old) | {name: getattr(old, name) for name in ("timezone", "enabled")}
+    exported, given = ({"payload": {}} | each for each in (exported, entry))
+    if exported == given and not differences(exported, given):
+        return []
+    draft = Schedule(periodic_task_id=old.periodic_task_id, **_fields_of(entry))
+    editing.validate(draft)
+    return differences(to_document(old), to_document(draft))
