@@ -1,4 +1,4 @@
-"""The `collect` process: follows every source's files, and runs the generator.
+"""The `collect` process: follows every source's files and jobs' output, and runs the generator.
 
 It polls, which works alike on every file system. Any number of collectors may run: the guarded
 move of a position decides which of them stores a batch.
@@ -23,6 +23,7 @@ from django.utils import timezone
 from pipeline.inputs.discovery import Found, Scan
 from pipeline.inputs.follower import POLL_INTERVAL, Follower, is_outage
 from pipeline.inputs.generator import SharedGenerator
+from pipeline.inputs.job_output import log_job_output
 from pipeline.inputs.opening import cause
 from pipeline.models import Source, SourceStatus
 from pipeline.models.sources import REPORT_INTERVAL
@@ -195,12 +196,15 @@ def run_collector() -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    generating = threading.Thread(
-        target=repeat, args=[SharedGenerator().step, stopping], kwargs={"name": "generator"}
-    )
-    generating.start()
+    threads = [
+        threading.Thread(target=repeat, args=[step, stopping], kwargs={"name": name})
+        for name, step in (("generator", SharedGenerator().step), ("job log", log_job_output))
+    ]
+    for thread in threads:
+        thread.start()
     try:
         repeat(Collector(max_files=raise_open_file_limit()).step, stopping, name="collector")
     finally:
         stopping.set()
-        generating.join()
+        for thread in threads:
+            thread.join()

@@ -51,7 +51,8 @@ def update_statistics(now: datetime) -> dict[str, Any]:
         for row in sorted(rows, key=lambda row: -added[row.name])[:MAX_SOURCES_LISTED]
     ]
     for entry in busiest:
-        if entry["added"]:
+        # These lines become records too, and must not be the only news of each next run.
+        if entry["added"] and entry["source"] != "job:collector.log_statistics":
             logger.info(
                 "Source %(source)s: %(records)d records, %(added)d new, %(rate)g a second",
                 entry,

@@ -43,6 +43,7 @@ class Options:
     zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
     encoding: str = "utf-8"
     date_order: str | None = None  # How to read a date such as 01/02/2024.
+    inherit_times: bool = True  # If not, a record that states no time gets `written_at`.
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str) and self.format not in ("", *FORMAT_NAMES):
@@ -126,7 +127,7 @@ def _parse(
 
     done = lines.head(int((lines["end"] <= consumed).sum()))
     state |= {"text": text, "unfinished": done["unfinished"][-1]}
-    frame = _finish(records, calendar, state) if count else SCHEMA.to_frame()
+    frame = _finish(records, options, calendar, state) if count else SCHEMA.to_frame()
     _remember(state, done, records, consumed)
     if flush is not Flush.NONE and done.height == lines.height:
         state.pop("inherited", None)  # What comes after a pause was not written at that time.
@@ -186,14 +187,16 @@ def _remember(state: State, lines: pl.DataFrame, records: pl.DataFrame, consumed
         state["taken"] = ahead
 
 
-def _finish(records: pl.DataFrame, calendar: Calendar, state: State) -> pl.DataFrame:
+def _finish(
+    records: pl.DataFrame, options: Options, calendar: Calendar, state: State
+) -> pl.DataFrame:
     """Turn what the records say into SCHEMA's values."""
     records = widen(open_envelopes(records), SCHEMA)
     stated = calendar.instants(records["time"], state)
     # A record with no time of its own is filed beside the one before it.
     first = state.get("inherited", round(calendar.written_at.timestamp() * 1e6))
-    times = stated.forward_fill().fill_null(first)
-    if stated.count():
+    times = (stated.forward_fill() if options.inherit_times else stated).fill_null(first)
+    if stated.count() and options.inherit_times:
         state["inherited"] = times[-1]
     if stated.count() < records["time"].count() or records["continued"].any():
         unread = pl.when(stated.is_null()).then("time")

@@ -43,9 +43,13 @@ def count(search: Search) -> int:
     return int(tally(search)["count"].sum())
 
 
-def count_by(search: Search, field: str) -> Groups:
+def check_field_name(field: str) -> None:
     if not field.strip() or not field.isprintable() or "\\" in field:
         raise InvalidSearch("by", f"{field!r} cannot be used as the name of a field.")
+
+
+def count_by(search: Search, field: str) -> Groups:
+    check_field_name(field)
     counts = tally(search, value_of(field).alias("value"))
     missing = int(counts.filter(pl.col("value").is_null())["count"].sum())
     ranked = counts.drop_nulls().sort("count", "value", descending=[True, False])

@@ -13,6 +13,8 @@ from pipeline.search.counts import Groups
 # Control characters can drive a terminal, and the bidirectional ones can reorder a line.
 UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
 ESCAPES = {chr(code): ascii(chr(code))[1:-1] for code in UNSAFE if chr(code) != "\t"}
+ISO_TIME = pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.6f%:z")
+FORMULA = r"^([\t\r\n]|\s*[=+@-])"
 DIM, CYAN = "2", "36"
 LEVEL_COLOURS = {"info": "32", "warning": "33", "error": "31", "critical": "1;31"}
 
@@ -64,9 +66,8 @@ def as_lines(rows: pl.DataFrame, line: pl.Expr) -> str:
 
 
 def spreadsheet_columns(records: pl.DataFrame) -> pl.DataFrame:
-    time = pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%S%.6f%:z")
     return records.select(
-        "id", time, "source", "level", frame.message(), "raw", "format", frame.fields_json()
+        "id", ISO_TIME, "source", "level", frame.message(), "raw", "format", frame.fields_json()
     )
 
 
@@ -74,7 +75,8 @@ def as_csv(rows: pl.DataFrame, *, header: bool) -> str:
     """An apostrophe goes before any text that a spreadsheet would run as a formula."""
     text = pl.col(pl.String)
     is_number = text.str.contains(r"^-[0-9]+(\.[0-9]+)?$")
-    defused = text.str.replace(r"^([\t\r\n]|\s*[=+@-])", "'$1")
+    defused = text.str.replace(FORMULA, "'$1")
     safe = rows.with_columns(pl.when(is_number).then(text).otherwise(defused))
+    safe.columns = pl.Series(rows.columns).str.replace(FORMULA, "'$1").to_list()
     # All text is quoted, or a spreadsheet that splits at semicolons would find new cells in it.
     return safe.write_csv(include_header=header, quote_style="non_numeric")

@@ -1,8 +1,10 @@
 """One consistent view of the store: the live segments, and the rows that are in none yet."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -19,6 +21,8 @@ TIME_LIMIT = timedelta(seconds=30)
 # Segments are read in groups, which bounds the memory used and the time between two looks at
 # the clock. The more conditions a search has, the smaller its groups.
 GROUP_BYTES = 1 << 30
+
+_unlimited = ContextVar("unlimited", default=False)
 GROUP_SECONDS = 1  # A slow search, such as one for a hard pattern, keeps its groups small.
 
 
@@ -99,13 +103,23 @@ def in_groups(segments: Sequence[Segment], search: Search) -> Iterator[list[Segm
 @contextmanager
 def take_snapshot() -> Iterator[Snapshot]:
     """Refuses to run inside another transaction, whose view may be stale or may shift."""
-    deadline = time.monotonic() + TIME_LIMIT.total_seconds()
+    deadline = math.inf if _unlimited.get() else time.monotonic() + TIME_LIMIT.total_seconds()
     outermost = not connection.in_atomic_block
     with without_write_lock(), transaction.atomic(durable=True):
         if outermost and connection.vendor == "postgresql":
             with connection.cursor() as cursor:
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         yield Snapshot(RecordCounter.read(), deadline)
+
+
+@contextmanager
+def without_time_limit() -> Iterator[None]:
+    """For searches that nobody is waiting on."""
+    token = _unlimited.set(True)
+    try:
+        yield
+    finally:
+        _unlimited.reset(token)
 
 
 @contextmanager

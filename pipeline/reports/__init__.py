@@ -1,0 +1,1 @@
+"""The files that REPORT and DATA_EXPORT jobs make."""
