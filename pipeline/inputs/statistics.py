@@ -52,7 +52,8 @@ def update_statistics(now: datetime) -> dict[str, Any]:
     ]
     for entry in busiest:
         # These lines become records too, and must not be the only news of each next run.
-        if entry["added"] and entry["source"] != "job:collector.log_statistics":
+        is_own = entry["source"] == "job:collector.log_statistics"
+        if (entry["added"] or not previous_run) and not is_own:
             logger.info(
                 "Source %(source)s: %(records)d records, %(added)d new, %(rate)g a second",
                 entry,

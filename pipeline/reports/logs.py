@@ -68,7 +68,7 @@ def summarise_logs(search: Search, query: str, period: Period) -> Summary:
             "No records in this period",
         ),
         tables=[top_sources(sources, total), top_errors(search)] if total else [],
-        data=counts.rename({"count": "records"}),
+        data=counts.select(pl.col("time").dt.to_string("%F %T"), "source", "level", records=COUNT),
     )
 
 

@@ -100,7 +100,6 @@ def test_a_running_site_logs_job_output_and_exports_it(site):
     site.env["LOGOPS_TASK_MODULES"] = "tests.support.tasks"
     site.up()
     api = Api(site)
-    api.wait_for(api.submit("collector.log_statistics"))
     failed = api.wait_for(api.submit("test.fail", max_attempts=1))
 
     [record] = wait_until(lambda: api.all(f"logs?q=job_id:{failed['id']}"))
@@ -111,7 +110,7 @@ def test_a_running_site_logs_job_output_and_exports_it(site):
 
     statistics = api.wait_for(api.submit("collector.log_statistics"))
     assert any(
-        "Source job:test.fail: 1 records, 1 new" in api.output(job["id"])
+        "Source job:test.fail: 1 records" in api.output(job["id"])
         for job in api.all(f"jobs?type={statistics['type']}")
     )
     export = api.wait_for(api.submit("DATA_EXPORT", {"query": "task:test.fail"}))
