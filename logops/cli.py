@@ -51,7 +51,7 @@ def main() -> None:
     except BrokenPipeError:
         # Or Python would fail once more, when it flushes on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        fail("Stopped, as the output was closed.", 128 + signal.SIGPIPE)
+        sys.exit(128 + signal.SIGPIPE)  # The reader, such as `head`, has seen enough.
     except Exception as error:
         if "--traceback" in arguments:
             raise

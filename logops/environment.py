@@ -49,6 +49,12 @@ class Environment(environ.Env):
             raise ImproperlyConfigured(f"{name} must start with one of: {', '.join(prefixes)}")
         return url
 
+    def folder(self, name: str, default: str, *, within: Path) -> Path:
+        """A relative path counts from `within`, so that every process means the same folder."""
+        if "://" in (text := self.str(name, default)):
+            raise ImproperlyConfigured(f"{name} must be the path of a folder, not a URL.")
+        return within / Path(text).expanduser()
+
     def time_zone(self, name: str) -> str:
         try:
             return ZoneInfo(self.str(name, "") or tzlocal.get_localzone_name() or "UTC").key

@@ -20,7 +20,7 @@ LOGOPS_WEB_PROCESSES = env.at_least(1, "LOGOPS_WEB_PROCESSES", 2)
 # Scheduling
 LOGOPS_TASK_MODULES = env.list("LOGOPS_TASK_MODULES", default=[])
 LOGOPS_WORKERS = env.at_least(1, "LOGOPS_WORKERS", 4)
-LOGOPS_ARTIFACT_DIR = env.str("LOGOPS_ARTIFACT_DIR", str(LOGOPS_DATA_DIR / "artifacts"))
+LOGOPS_ARTIFACT_DIR = str(env.folder("LOGOPS_ARTIFACT_DIR", "artifacts", within=LOGOPS_DATA_DIR))
 LOGOPS_HISTORY_DAYS = env.at_least(1, "LOGOPS_HISTORY_DAYS", 30)
 LOGOPS_DEAD_LETTER_DAYS = env.at_least(1, "LOGOPS_DEAD_LETTER_DAYS", 90)
 LOGOPS_EMAIL_URL = env.url_of(["smtp", "smtp+tls", "smtps", "smtp+ssl"], "LOGOPS_EMAIL_URL")
@@ -28,7 +28,7 @@ LOGOPS_EMAIL_FROM = env.str("LOGOPS_EMAIL_FROM", "")
 
 # Logs
 LOGOPS_HOST_NAME = env.str("LOGOPS_HOST_NAME", "") or socket.gethostname()
-LOGOPS_SEGMENT_URL = env.str("LOGOPS_SEGMENT_URL", str(LOGOPS_DATA_DIR / "segments"))
+LOGOPS_SEGMENT_URL = str(env.folder("LOGOPS_SEGMENT_URL", "segments", within=LOGOPS_DATA_DIR))
 LOGOPS_TABLE_RECORDS = env.at_least(0, "LOGOPS_TABLE_RECORDS", 200_000)
 
 # Django

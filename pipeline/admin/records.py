@@ -42,6 +42,8 @@ class SourceFilter(admin.SimpleListFilter):
         return list(SourceTotal.objects.order_by("source").values_list("source", "source"))
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if self.value() and self.value() not in dict(self.lookup_choices):
+            return queryset.none()  # PostgreSQL refuses even to look for a NUL.
         return queryset.filter(source=self.value()) if self.value() else queryset
 
 

@@ -31,7 +31,7 @@ class SegmentError(Exception):
 
 
 def path_of(segment: Segment) -> Path:
-    return Path(settings.LOGOPS_SEGMENT_URL).expanduser() / segment.name
+    return Path(settings.LOGOPS_SEGMENT_URL) / segment.name
 
 
 def write(segment: Segment, records: pl.DataFrame) -> None:

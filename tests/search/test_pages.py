@@ -100,6 +100,7 @@ def test_the_admin_searches_with_the_query_language(admin_client):
 
     page = admin_client.get(RECORDS, {"q": "level>=warning", "source": "app"})
     assert [each.pk for each in page.context["cl"].result_list] == [1]
+    assert not admin_client.get(RECORDS, {"source": "\0"}).context["cl"].result_list
     assert "At character 3" in admin_client.get(RECORDS, {"q": "a ) OR b"}).text
 
 

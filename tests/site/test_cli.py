@@ -67,13 +67,23 @@ def test_env_file_is_read_as_people_save_it_into_a_folder_made_private(site):
     assert stat.S_IMODE(data.stat().st_mode) == 0o700
 
 
-def test_closed_output_gives_one_line(site):
+def test_segments_go_to_one_folder_wherever_a_command_runs(site):
+    site.env["LOGOPS_SEGMENT_URL"] = "s3://bucket/logs"
+    assert "LOGOPS_SEGMENT_URL must be" in site.run("rotate", check=False).stderr
+
+    site.env["LOGOPS_SEGMENT_URL"] = "cold"
+    site.run("ingest", "-", input="a line\n")
+    site.run("rotate", cwd=site.folder)
+    assert any((site.folder / "data" / "cold").glob("*.parquet"))
+
+
+def test_closed_output_ends_a_command_quietly(site):
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer) as output:
         finished = subprocess.run(site.program, stdout=output, stderr=subprocess.PIPE, text=True)
     assert finished.returncode == 141
-    assert finished.stderr == "logops: Stopped, as the output was closed.\n"
+    assert finished.stderr == ""
 
 
 def test_ctrl_c_gives_one_line(site):

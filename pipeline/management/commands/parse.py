@@ -1,4 +1,3 @@
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -35,9 +34,8 @@ class Command(BaseCommand):
         for path in paths:
             try:
                 problems += self.print_records(path, options)
-            except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                return
+            except BrokenPipeError:
+                raise  # No fault of the file.
             except (NotText, *READ_ERRORS) as error:
                 problems.append(f"{path}: {cause(error)}")
         if problems:
