@@ -28,6 +28,7 @@ Logs
   rotate      Seal and compact stored records, and apply retention
 
 Scheduled work
+  jobs        Submit, list, show, cancel, retry or stop jobs
   cron        Explain a cron expression and list its next times
   schedules   List, steer, export or apply schedules, or import a crontab
 

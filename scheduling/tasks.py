@@ -1,7 +1,13 @@
 """The job types that every installation has, and the queue's own upkeep."""
 
-from scheduling import tracked_task
+from typing import Any
+
+from django.utils import timezone
+
+from scheduling import SYSTEM_QUEUE, tracked_task
+from scheduling.jobs.pruning import prune
 from scheduling.jobs.types.command import check_command, run_command
+from scheduling.jobs.types.http import call, check_request, read_request
 from scheduling.jobs.types.mail import check_email, send_mail
 
 
@@ -21,3 +27,24 @@ def command(
 ) -> dict[str, int]:
     run_command(command, cwd, env or {}, stdin or "")
     return {"exit_code": 0}
+
+
+@tracked_task(
+    "HTTP", description="Call a URL", restricted=True, max_attempts=1, check=check_request
+)
+def http(
+    url: str, method: str | None = None, headers: dict[str, str] | None = None, body: Any = None
+) -> dict[str, Any]:
+    return call(read_request(url, method, headers, body))
+
+
+@tracked_task(
+    "jobs.prune_history",
+    description="Delete old jobs with their output and artifacts, and other old history",
+    every="300s",
+    queue=SYSTEM_QUEUE,
+    max_attempts=1,
+    keep_successes=False,
+)
+def prune_history() -> dict[str, int]:
+    return prune(timezone.now())
