@@ -11,13 +11,11 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from scheduling.audit import audit
 from scheduling.errors import Conflict
 from scheduling.jobs.payloads import UNSTORABLE
 from scheduling.jobs.registry import explain
 from scheduling.models.schedules import DEFINITION, Calendar, Schedule
-from scheduling.schedules import actions, editing
-from scheduling.schedules.beat_rows import write_rows
+from scheduling.schedules import actions, bulk, editing
 from scheduling.schedules.declared import sync_declared
 from scheduling.schedules.documents import HIDDEN, Document, differences, read_document, to_document
 from scheduling.schedules.exporting import CALENDAR_FIELDS, to_entry
@@ -75,6 +73,7 @@ def apply(
             entry = schedules[name]
             with run.attempt("schedule", name, None if name in existing else entry):
                 run.put(existing.get(name), entry | {"timezone": entry.get("timezone") or zone})
+        run.save_new()
         if prune and not run.problems:
             run.prune(schedules, calendars)
         if run.problems:
@@ -127,6 +126,8 @@ class _Run:
     changes: list[Change] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    unsaved: dict[str, Schedule] = field(default_factory=dict)
 
     @contextmanager
     def attempt(self, kind: str, name: str, new: Document | None = None) -> Iterator[None]:
@@ -138,6 +139,9 @@ class _Run:
                 self.left_out.append(name)
                 self.changes.append(Change("leave", name, [f"It is broken. {cause}"]))
                 return
+            self.failed.append(name)
+            if new and new.get("after") in self.failed[:-1]:
+                return  # The fault is its leader's.
             self.problems.append(f"{kind.title()} {name}: {cause}")
             if len(self.problems) == MAX_PROBLEMS:
                 raise ValidationError([*self.problems, "There may be more."]) from None
@@ -172,30 +176,30 @@ class _Run:
         if old and entry.get("enabled") is None:
             entry["enabled"] = old.enabled  # A file that is silent on it undoes no one's pause.
 
-        changed = _changes_to(old, entry) if old else []
-        if old and not changed:
-            self.changes.append(Change("keep", old.name))
+        if isinstance(leader := entry.get("after"), str) and leader in self.unsaved:
+            self.save_new()
+        if old:
+            self.change(old, entry, tasks)
             return
-        if old and all(line.startswith("enabled:") for line in changed):
+        self.authorize("add_schedule", *tasks)
+        new, strict = Schedule(), given.get("finished") is not True
+        editing.apply_changes(new, _fields_of(entry), by=self.by, now=timezone.now(), strict=strict)
+        self.unsaved[new.name] = new
+        self.changes.append(Change("create", new.name, [f"{new.type}: {new.trigger_in_words()}"]))
+
+    def save_new(self) -> None:
+        bulk.insert(list(self.unsaved.values()), by=self.by)
+        self.unsaved.clear()
+
+    def change(self, old: Schedule, entry: Document, tasks: list[str]) -> None:
+        changed = _changes_to(old, entry)
+        if any(not line.startswith("enabled:") for line in changed):
+            self.authorize("change_schedule", *tasks)
+            editing.update_schedule(old.pk, _fields_of(entry), by=self.by)
+        elif changed:
             self.authorize("pause_schedule")
             (actions.pause if old.enabled else actions.resume)(old.pk, by=self.by)
-        else:
-            self.authorize("change_schedule" if old else "add_schedule", *tasks)
-            new = self.save(old, _fields_of(entry), finished=given.get("finished") is True)
-            changed = changed or [f"{new.type}: {new.trigger_in_words()}"]
-        self.changes.append(Change("change" if old else "create", entry["name"], changed))
-
-    def save(self, old: Schedule | None, fields: dict[str, Any], *, finished: bool) -> Schedule:
-        if old:
-            return editing.update_schedule(old.pk, fields, by=self.by)
-        if not finished:
-            return editing.create_schedule(fields, by=self.by)
-        schedule = Schedule()
-        editing.apply_changes(schedule, fields, by=self.by, now=timezone.now(), strict=False)
-        write_rows(schedule)
-        schedule.save()
-        audit(self.by, "created", schedule)
-        return schedule
+        self.changes.append(Change("change" if changed else "keep", old.name, changed))
 
     def prune(self, schedules: Mapping[str, Any], calendars: Mapping[str, Any]) -> None:
         unlisted = {
@@ -227,10 +231,10 @@ def _fields_of(entry: Document) -> dict[str, Any]:
 
 def _changes_to(old: Schedule, entry: Document) -> list[str]:
     # As it was exported, it needs no check: it may be broken, and it is the usual case.
-    exported = to_entry(old) | {name: getattr(old, name) for name in ("timezone", "enabled")}
-    exported, given = ({"payload": {}} | each for each in (exported, entry))
-    if exported == given and not differences(exported, given):
-        return []
+    exported = {"payload": {}} | to_entry(old) | {"timezone": old.timezone, "enabled": old.enabled}
+    given = {"payload": {}} | entry
+    if isinstance(given["enabled"], bool) and exported | {"enabled": given["enabled"]} == given:
+        return differences(exported, given)
     draft = Schedule(periodic_task_id=old.periodic_task_id, **_fields_of(entry))
     editing.validate(draft)
     return differences(to_document(old), to_document(draft))

@@ -3,6 +3,7 @@
 import pwd
 import re
 import shutil
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -14,6 +15,7 @@ DEFAULT_VARIABLES = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
 VARIABLE = re.compile(r"""(["']?)(?P<name>[^\s="'@*]+)\1\s*=\s*(?P<value>.*)""")
 ENTRY = re.compile(r"(?P<cron>@\S+|[-\d*]\S*(?:\s+\S+){4})\s+(?P<text>.+)")
 DEBIAN_TERM = re.compile(r"(\*|\w+-\w+)(/\d+)?|\d+|[a-zA-Z]{3}")
+QUOTED = re.compile(r"""\\.|'[^']*'?|"(?:\\.|[^"\\])*"?""")
 ACCOUNT = re.compile(r"[A-Za-z_][\w.-]*")
 SHELL_WORDS = {"cd", "command", "eval", "exec", "export", "for", "if", "set", "source", "umask"}
 # What a command may begin with, before it gets to the program that does the work.
@@ -55,6 +57,7 @@ def read_crontab(data: bytes) -> Crontab:
         if not line or line.startswith("#"):
             continue
         try:
+            _check_characters(line)
             if variable := VARIABLE.fullmatch(line):
                 name, value = variable["name"], _unquote(variable["value"])
                 variables = variables | {name: value}
@@ -71,6 +74,12 @@ def read_crontab(data: bytes) -> Crontab:
         if len(variables) > MAX_VARIABLES:
             raise ValueError(f"The file sets more than {MAX_VARIABLES} variables.")
     return crontab
+
+
+def _check_characters(line: str) -> None:
+    if odd := re.search(r"[^\S \t]|[\x1b\u200b\ufeff]", QUOTED.sub("?", line)):
+        name = unicodedata.name(odd[0], "control character").lower()
+        raise ValueError(f"It holds an invisible {name}, U+{ord(odd[0]):04X}. Type it again.")
 
 
 def _unquote(value: str) -> str:
@@ -132,8 +141,7 @@ def home_of(account: str) -> str | None:
 
 def program_of(command: str) -> str:
     """The name of the program or script. Never an argument or a value, which may be a secret."""
-    unquoted = re.sub(r"""\\.|'[^']*'?|"(?:\\.|[^"\\])*"?""", "?", command)
-    plain = re.split(r"`|\$[({]|\s#|<<", unquoted)[0]
+    plain = re.split(r"`|\$[({]|\s#|<<", QUOTED.sub("?", command))[0]
     for step in re.split(r"&&|[;|]", plain):
         words = [word for word in step.strip(" \t({").split() if not re.match(r"\w+=", word)]
         if len(words) > 1 and RUNNER.fullmatch(PurePath(words[0]).name):

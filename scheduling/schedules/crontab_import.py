@@ -15,10 +15,12 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 
 from scheduling.jobs.options import host_queue
 from scheduling.jobs.registry import explain, find_task
 from scheduling.models import Schedule
+from scheduling.schedules import bulk
 from scheduling.schedules.applying import Change
 from scheduling.schedules.crontab import (
     Crontab,
@@ -29,7 +31,7 @@ from scheduling.schedules.crontab import (
     split_input,
 )
 from scheduling.schedules.documents import Document, differences, read_document, to_document
-from scheduling.schedules.editing import create_schedule, delete_schedule, update_schedule
+from scheduling.schedules.editing import apply_changes, delete_schedule, update_schedule
 from scheduling.triggers.zones import parse_zone
 
 TASK = "COMMAND"
@@ -106,6 +108,8 @@ def import_crontab(
     crontab: Crontab, origin: Origin, *, by: str, dry_run: bool = False, prune: bool = False
 ) -> list[Change]:
     """Import what can be. Add each other line to `crontab.refused`."""
+    if prune and not crontab.entries and not crontab.refused:
+        raise ValueError("The crontab is empty, so --prune would delete all that came from it.")
     wanted = dict(_documents(crontab, origin))
     earlier = _under(origin.label)
     # An equal schedule under another name was renamed, or came from a copy of this crontab.
@@ -116,7 +120,7 @@ def import_crontab(
     _pair(wanted, earlier, found, lambda each: (each["cron"], each["payload"].get("command")))
     _pair(wanted, earlier, found, lambda each: each["payload"].get("command"))
 
-    changes = []
+    changes, new = [], []
     taken = set(Schedule.objects.values_list("name", flat=True))
     names: dict[str, Iterator[str]] = {}
     for line, document in wanted.items():
@@ -130,8 +134,10 @@ def import_crontab(
         fields = read_document(document | LIKE_CRON | fixed)
         fields["description"] = f"Imported from the crontab {origin.label}."
         fields["pause_note"] = "Paused since its import, as cron may still run it."
-        create_schedule(fields, by=by)
+        new.append(Schedule())
+        apply_changes(new[-1], fields, by=by, now=timezone.now())
         changes.append(Change("create", name, [f"line {line}: {document['cron']}"]))
+    bulk.insert(new, by=by)
 
     # A refused line may be an earlier one with a slip in it.
     deletes = prune and not crontab.refused

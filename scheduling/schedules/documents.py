@@ -68,7 +68,7 @@ def _read_field(name: str, value: Any, zone: Any) -> Any:
         if not isinstance(value, str) or UNSTORABLE.search(value):
             raise ValueError("This must be text, without NUL. Put it in quotes.")
     elif name == "max_attempts":
-        return read_max_attempts(value)
+        return read_max_attempts(int(value) if str(value).isdecimal() else value)
     if field.related_model:
         if found := field.related_model.objects.filter(name=value).first():
             return found

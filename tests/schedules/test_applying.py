@@ -6,6 +6,7 @@ from django_celery_beat.models import PeriodicTask
 from scheduling.models import AuditEntry, Calendar, Schedule
 from scheduling.schedules import actions
 from scheduling.schedules.applying import apply
+from scheduling.schedules.beat_rows import digest_of, rows_of
 from scheduling.schedules.exporting import export
 from scheduling.schedules.yaml_text import dump, load
 from tests.schedules.conftest import schedule_of
@@ -55,6 +56,28 @@ def test_an_export_changes_nothing_here_and_rebuilds_an_empty_installation(clock
     assert "finished: true" in text
 
 
+@pytest.mark.parametrize(
+    "trigger", ["cron: 0 9 * * *", "cron: 0 9 L * *", "every: 1h", "at: 2031-01-01", "delay: 5"]
+)
+def test_a_file_saves_the_same_rows_as_any_other_way_in(clock, trigger):
+    def saved():
+        tables = (PeriodicTask, Schedule, AuditEntry)
+        rows = [table.objects.order_by("-id").values()[0] for table in tables]
+        assert (
+            digest_of(rows_of(PeriodicTask.objects.filter(name="a")).get()) == rows[1]["row_digest"]
+        )
+        ids = dict.fromkeys(["id", "periodic_task_id", "row_digest"])
+        return [row | ids for row in rows]
+
+    text = one(f"{trigger}, description: Hi, enabled: false, queue: q, ends_at: 2032-01-01")
+    applied(text)
+    in_bulk = saved()
+    wipe()
+    schedule_of(**load(text.encode())["schedules"][0])
+
+    assert saved() == in_bulk
+
+
 def test_an_export_leaves_defaults_out(clock):
     schedule_of(cron="*/5 * * * *")
 
@@ -68,6 +91,9 @@ def test_a_broken_schedule_does_not_fail_a_round_trip(clock):
     text = export()
 
     assert applied(text) == {}
+    assert applied(text.replace("type: gone", "type: gone\n  enabled: false")) == {
+        "backup": "change"
+    }
     wipe()
     outcome = applied(text)
     assert (outcome["backup"], outcome["after"], outcome["once"]) == ("leave", "leave", "create")

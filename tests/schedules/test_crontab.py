@@ -138,12 +138,20 @@ def test_a_new_time_changes_the_schedule_and_a_new_command_makes_another(load):
     assert list(imported()) == ["a", "b-2"]
 
 
-def test_a_slip_in_a_line_does_not_prune_its_schedule(load):
+def test_a_slip_in_a_line_or_an_empty_file_prunes_nothing(load):
     load("@daily /a\n")
 
     with pytest.raises(CommandError):
         load("@dayly /a\n", "--prune")
+    with pytest.raises(CommandError, match="empty"):
+        load("", "--prune")
     assert list(imported()) == ["a"]
+
+
+def test_a_no_break_space_is_refused_unless_it_is_quoted(load):
+    with pytest.raises(CommandError, match=r"Line 1: .* no-break space"):
+        load("@daily /a\xa0b\n@daily /b '5\xa0km'\n")
+    assert list(imported()) == ["b"]
 
 
 def test_a_dry_run_saves_nothing(load):

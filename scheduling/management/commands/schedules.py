@@ -140,7 +140,7 @@ class Command(BaseCommand):
         self.tell(f"Schedules deleted: {len(names)}.")
 
     def export(self, **_: Any) -> None:
-        self.stdout.write(export())
+        sys.stdout.buffer.write(export().encode())  # YAML is UTF-8, whatever the locale.
 
     def apply(self, file: str, dry_run: bool, prune: bool, **_: Any) -> None:
         changes = apply(_read(file, MAX_BYTES), by=actor(), dry_run=dry_run, prune=prune)
