@@ -44,7 +44,7 @@ def run_command(command: str, cwd: str | None, env: Mapping[str, str], stdin: st
     """Raise TaskError unless the command succeeds. No error names any of the arguments."""
     variables = environment() | dict(env)
     home = Path(variables["HOME"] if Path(variables["HOME"]).is_dir() else "/")
-    folder = home / Path(cwd or "").expanduser()
+    folder = home / os.path.expanduser(cwd or "")  # noqa: PTH111
     # Input from a file cannot block us, however little of it the command reads.
     with tempfile.TemporaryFile() as input_file, guarded() as enlist:
         input_file.write(stdin.encode())

@@ -39,11 +39,14 @@ def check_email(payload: Payload) -> None:
 
 def check_recipients(to: str | Sequence[str]) -> list[Address]:
     """Read one address or several, each with or without a name. Raise ValueError."""
-    texts = [to] if isinstance(to, str) else to
-    if not 1 <= len(texts) <= MAX_RECIPIENTS:
-        raise ValueError(f"A mail takes 1 to {MAX_RECIPIENTS} recipients.")
-    found = {each.addr_spec: each for text in texts for each in read_addresses(text)}
-    return list(found.values())
+    found: list[Address] = []
+    for text in [to] if isinstance(to, str) else to:
+        found += read_addresses(text)
+        if len(found) > MAX_RECIPIENTS:
+            raise ValueError(f"A mail takes at most {MAX_RECIPIENTS} recipients.")
+    if not found:
+        raise ValueError("A mail needs a recipient.")
+    return list({each.addr_spec: each for each in found}.values())
 
 
 def read_addresses(text: str) -> list[Address]:
@@ -111,10 +114,8 @@ def compose(
         message.set_raw(name, value)
     message.set_content(body)
     for path in attachments:
-        kind, _, subtype = (mimetypes.guess_type(path)[0] or "application/octet-stream").partition(
-            "/"
-        )
-        message.add_attachment(path.read_bytes(), kind, subtype, filename=path.name)
+        kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
+        message.add_attachment(path.read_bytes(), *kind.split("/"), filename=path.name)
     return message
 
 
