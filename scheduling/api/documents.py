@@ -55,7 +55,7 @@ class DocumentViewSet(viewsets.GenericViewSet):
         options = self.get_serializer(data=request.query_params.dict())
         options.is_valid(raise_exception=True)
         changes = apply(
-            request.data.get("file", b""),
+            dict(request.data).get("file", b""),
             by=request.user.get_username(),
             authorize=self.authorize,
             **options.validated_data,

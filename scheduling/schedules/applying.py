@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from scheduling.errors import Conflict
 from scheduling.jobs.payloads import UNSTORABLE
-from scheduling.jobs.registry import explain
+from scheduling.jobs.registry import all_tasks, explain
 from scheduling.models.schedules import DEFINITION, Calendar, Schedule
 from scheduling.schedules import actions, bulk, editing
 from scheduling.schedules.declared import sync_declared
@@ -22,7 +22,7 @@ from scheduling.schedules.exporting import CALENDAR_FIELDS, to_entry
 from scheduling.schedules.yaml_text import load
 
 SECTIONS = ("timezone", "calendars", "schedules")
-MARKS = ("broken", "finished")
+MARKS = ("broken", "finished", "declared")
 MAX_PROBLEMS = 20
 
 # Is given a permission's code name and the tasks concerned, and raises to refuse.
@@ -71,8 +71,9 @@ def apply(
         }
         for name in order:
             entry = schedules[name]
-            with run.attempt("schedule", name, None if name in existing else entry):
-                run.put(existing.get(name), entry | {"timezone": entry.get("timezone") or zone})
+            old = existing.get(name) or _renamed(entry)
+            with run.attempt("schedule", name, None if old else entry):
+                run.put(old, entry | {"timezone": entry.get("timezone") or zone})
         run.save_new()
         if prune and not run.problems:
             run.prune(schedules, calendars)
@@ -80,6 +81,14 @@ def apply(
             raise ValidationError(run.problems)
         transaction.set_rollback(dry_run)
     return run.changes
+
+
+def _renamed(entry: Document) -> Schedule | None:
+    """The schedule that the code declares, if the entry is that one under another name."""
+    task_id = entry.get("declared")
+    if not isinstance(task_id, str) or task_id not in all_tasks():
+        return None
+    return Schedule.objects.filter(declared__type=task_id).first()
 
 
 def _read_file(data: bytes) -> tuple[Any, dict[str, Document], dict[str, Document]]:
@@ -97,7 +106,8 @@ def _read_file(data: bytes) -> tuple[Any, dict[str, Document], dict[str, Documen
 
 def _by_name(section: str, entries: Any) -> dict[str, Document]:
     named: dict[str, Document] = {}
-    for number, entry in enumerate(entries if isinstance(entries, list) else [None], start=1):
+    items: list[Any] = entries if isinstance(entries, list) else [None]
+    for number, entry in enumerate(items, start=1):
         name = entry.get("name") if isinstance(entry, dict) else None
         if not isinstance(name, str) or not name.strip() or UNSTORABLE.search(name):
             raise ValueError(f"Item {number} of the {section} needs `- name:`, with text after it.")
@@ -153,7 +163,7 @@ class _Run:
             if name not in CALENDAR_FIELDS or not isinstance(value, str) or "\0" in value:
                 raise ValidationError({str(name): "A calendar has name, timezone and rules: text."})
         old = Calendar.objects.filter(name=entry["name"]).first()
-        new = Calendar(pk=old and old.pk, **wanted)
+        new = Calendar(pk=old.pk if old else None, **wanted)
         new.clean()
         changed = differences(*(_calendar_document(each) for each in (old or Calendar(), new)))
         if changed:
@@ -232,7 +242,7 @@ def _fields_of(entry: Document) -> dict[str, Any]:
 def _changes_to(old: Schedule, entry: Document) -> list[str]:
     # As it was exported, it needs no check: it may be broken, and it is the usual case.
     exported = {"payload": {}} | to_entry(old) | {"timezone": old.timezone, "enabled": old.enabled}
-    given = {"payload": {}} | entry
+    given: Document = {"payload": {}} | entry
     if isinstance(given["enabled"], bool) and exported | {"enabled": given["enabled"]} == given:
         return differences(exported, given)
     draft = Schedule(periodic_task_id=old.periodic_task_id, **_fields_of(entry))

@@ -24,6 +24,8 @@ def export(may_read: Callable[[str], bool] = lambda task_id: True, calendars: bo
     now, entries = timezone.now(), []
     for schedule in Schedule.objects.select_related("after", "calendar"):
         entry = to_entry(schedule) | _condition(schedule, now)
+        if schedule.declared and schedule.declared["name"] != schedule.name:
+            entry["declared"] = schedule.declared["type"]
         entries.append(entry if may_read(schedule.type) else entry | {"payload": HIDDEN})
     shown = Calendar.objects.values(*CALENDAR_FIELDS) if calendars else []
     sections = {

@@ -9,7 +9,7 @@ from scheduling.schedules.applying import apply
 from scheduling.schedules.beat_rows import digest_of, rows_of
 from scheduling.schedules.exporting import export
 from scheduling.schedules.yaml_text import dump, load
-from tests.schedules.conftest import schedule_of
+from tests.schedules.conftest import edit, schedule_of
 
 FILE = """
 timezone: Europe/Berlin
@@ -76,6 +76,16 @@ def test_a_file_saves_the_same_rows_as_any_other_way_in(clock, trigger):
     schedule_of(**load(text.encode())["schedules"][0])
 
     assert saved() == in_bulk
+
+
+def test_a_renamed_schedule_of_the_code_is_not_doubled_elsewhere(clock):
+    applied(FILE)
+    edit(Schedule.objects.get(name="storage.rotate_cold_files"), name="rotate", every="1h")
+    text = export()
+    wipe()
+
+    assert applied(text)["storage.rotate_cold_files"] == "change"
+    assert export() == text
 
 
 def test_an_export_leaves_defaults_out(clock):
