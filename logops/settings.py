@@ -148,6 +148,7 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "loggers": {
         "django.request": {"level": "ERROR"},  # A 4xx is for the client to read.
+        "fontTools": {"level": "ERROR"},  # It lists every table of each font in a report.
         "pipeline.inputs.statistics": {"level": "INFO"},
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},

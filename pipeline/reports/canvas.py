@@ -13,6 +13,7 @@ from pipeline.reports.summary import INK, LINE
 # FiraGO has Latin, Greek, Cyrillic, Arabic, Hebrew, Devanagari, Thai and Georgian.
 REGULAR, BOLD = "figo", "figbo"
 FALLBACKS = ("cjk", "symbol2", "symbol1", "notos")
+EMOJI_STYLE = "\ufe0f"  # Asks for the sign before it in colour, and says nothing itself.
 
 
 class Canvas(FPDF):
@@ -60,7 +61,7 @@ class Canvas(FPDF):
 
     def wrap(self, text: str, width: float) -> list[str]:
         """Any text as lines that fit the width and can be put on the page."""
-        safe = "".join(map(self.shown, text))
+        safe = "".join(map(self.shown, text.replace(EMOJI_STYLE, "")))
         self.shape(safe)
         lines: Any = self.multi_cell(width, 1, safe, align="L", dry_run=True, output="LINES")
         return list(lines)

@@ -24,6 +24,7 @@ from pipeline.search.criteria import Search
 
 TOP = 10
 MESSAGE_LENGTH = 200
+PARTICULARS = "[0-9a-fA-F-]{16,}|[0-9][0-9a-f.:]*"
 LEVEL_COLOURS = {
     "critical": "#7d1a14",
     "error": BAD,
@@ -92,33 +93,35 @@ def top_sources(sources: pl.DataFrame, total: int) -> Table:
 
 
 def top_errors(search: Search) -> Table:
-    counts = tally(search.where(IS_ERROR), kind_of_error().alias("error"), pl.col("source"))
-    ranked = counts.sort("count", "error", "source", descending=[True, False, False])
+    masked = headline().str.replace_all(PARTICULARS, "#")
+    kind = pl.concat_str("status", masked, ignore_nulls=True).alias("kind")
+    counts = tally(search.where(IS_ERROR), kind, pl.col("source"), example=headline())
+    ranked = counts.sort("count", "kind", "source", descending=[True, False, False])
     columns = [
         Column("Message", 116, is_text=True),
         Column("Source", 42, is_text=True),
         Column("Records", 22),
     ]
     rows: list[list[str | Bar]] = [
-        [error, source, f"{count:,}"] for error, source, count in ranked.head(TOP).iter_rows()
+        [example, source, f"{count:,}"]
+        for _, source, count, example in ranked.head(TOP).iter_rows()
     ]
-    note = first_of(TOP, ranked.height)
+    note = "One message stands for all that differ only in numbers and ids"
     return Table("Top errors", columns, rows, "No errors in this period", note)
 
 
-def kind_of_error() -> pl.Expr:
-    """What the errors of one kind have in common: the telling line, without numbers and ids."""
+def headline() -> pl.Expr:
+    """The line of a record that says what went wrong."""
     message = frame.message()
     line = (
         pl.when(message.str.starts_with("Traceback "))
         .then(message.str.extract(r"([^\n]*)\s*\z"))
         .otherwise(message.str.head(MESSAGE_LENGTH + 1).str.extract(r"\A([^\n]*)"))
-        .str.replace(rf"^(.{{{MESSAGE_LENGTH}}}).+", "${1}…")
-        .str.replace_all(
-            r"(?-u:\b)[0-9a-fA-F-]{16,}|(?-u:\b)[0-9][0-9a-f.:]*(?-u:\b)|[0-9]{2,}", "#"
-        )
     )
-    # An access log has no message: the request and its status say what went wrong.
-    path = pl.col("path").str.extract("^([^?]{0,200})").str.replace_all("[0-9]+", "#")
-    request = pl.concat_str("status", "method", path, separator=" ")
-    return pl.when(message == pl.col("raw")).then(pl.coalesce(request, line)).otherwise(line)
+    # An access log has no message, and its lines differ in every part but these.
+    request = pl.concat_str(
+        "status", "method", pl.col("path").str.extract("^([^?]*)"), separator=" "
+    )
+    text = pl.when(message == pl.col("raw")).then(pl.coalesce(request, line)).otherwise(line)
+    is_long = text.str.len_chars() > MESSAGE_LENGTH
+    return pl.when(is_long).then(text.str.head(MESSAGE_LENGTH) + "…").otherwise(text)

@@ -118,7 +118,9 @@ class Report(Canvas):
                     self.box(x + pitch * 0.12, y, pitch * 0.76, height, colour)
             if number % labelled == 0:
                 self.box(x + pitch / 2 - 0.08, self.top, 0.16, 1.2, GREY)
-                self.put(x + pitch / 2 - 15, self.top + 3.8, 30, f"{time:{period.step.label}}", "C")
+                label = f"{time:{period.step.label}}"
+                width = self.get_string_width(label)
+                self.put(min(x + (pitch - width) / 2, RIGHT - width), self.top + 3.8, width, label)
         self.top += 4
 
     def legend(self, totals: Counter[str]) -> None:

@@ -27,7 +27,7 @@ STEPS = (
     Step("1m", 60, "minute", "%H:%M"),
     Step("5m", 300, "5 minutes", "%H:%M"),
     Step("15m", 900, "15 minutes", "%H:%M"),
-    Step("1h", 3_600, "hour", "%d %b %H:%M"),
+    Step("1h", 3_600, "hour", "%a %H:%M"),
     Step("6h", 21_600, "6 hours", "%d %b %H:%M"),
     Step("1d", DAY, "day", "%d %b"),
     Step("1w", 7 * DAY, "week", "%d %b %Y"),

@@ -67,7 +67,7 @@ def percent(share: float | None) -> str:
         return "-"
     if 0 < share < 0.001:
         return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
 def first_of(shown: int, total: int) -> str:

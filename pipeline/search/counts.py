@@ -56,16 +56,19 @@ def count_by(search: Search, field: str) -> Groups:
     return Groups(field, ranked, missing)
 
 
-def tally(search: Search, *keys: pl.Expr) -> pl.DataFrame:
-    """The `count` of matches for each combination of the keys."""
+def tally(search: Search, *keys: pl.Expr, **examples: pl.Expr) -> pl.DataFrame:
+    """The `count` of matches for each combination of the keys, and one value of each example."""
+    measures = [COUNT, *(each.max().alias(name) for name, each in examples.items())]
+    merged = [pl.col("count").sum(), *(pl.col(name).max() for name in examples)]
 
     def counted(matches: pl.LazyFrame) -> pl.LazyFrame:
-        return matches.group_by(keys).agg(COUNT) if keys else matches.select(COUNT)
+        return matches.group_by(keys).agg(measures) if keys else matches.select(measures)
 
     with take_snapshot() as snapshot:
-        counts = counted(snapshot.waiting(search, *keys)).collect()
+        counts = counted(snapshot.waiting(search, *keys, *examples.values())).collect()
         for group in in_groups(snapshot.segments(search), search):
             more = snapshot.collect(group, lambda each: counted(search.filter(files.scan(each))))
             counts = counts.vstack(more)
-            counts = counts.group_by(pl.exclude("count")).sum() if keys else counts.sum()
+            by = pl.exclude("count", *examples)
+            counts = counts.group_by(by).agg(merged) if keys else counts.select(merged)
     return counts

@@ -62,7 +62,7 @@ def test_a_scheduled_export_covers_the_period_before_its_slot(run):
 @pytest.mark.parametrize(
     ("task", "payload", "problem"),
     [
-        ("DATA_EXPORT", {"query": '"a'}, "never closed"),
+        ("DATA_EXPORT", {"query": "level:loud"}, "not a level"),
         ("DATA_EXPORT", {"since": "lately"}, "neither a time"),
         ("DATA_EXPORT", {"format": "xlsx"}, "format"),
         ("DATA_EXPORT", {"fields": ["a", "a"]}, "more than once"),

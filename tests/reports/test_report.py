@@ -33,8 +33,8 @@ def test_a_log_report_counts_its_slots_period_and_groups_like_errors(run):
     text = text_of(run("REPORT", slot=LATER))
 
     assert "28 Feb 2026 13:00 to 01 Mar 2026 13:00 (UTC)" in text
-    assert "shop 4 0 3 100%" in text
-    assert "Order # timed out shop 3" in text
+    assert "shop 4 0 3 100.0%" in text
+    assert "Order 333 timed out shop 3" in text
     assert "too new" not in text
 
 
