@@ -106,12 +106,13 @@ def test_command_does_not_outlive_a_killed_pool_process(api):
     assert api.outcomes(job_id) == ["LOST"]
 
 
-@pytest.mark.parametrize("victim", ["supervisor", "celery"])
-def test_command_does_not_outlive_a_killed_worker(site, victim):
-    supervisor = site.start("worker", "--queue", "default")
+@pytest.mark.parametrize("end", ["kill", "terminate"])
+def test_command_does_not_outlive_its_worker(site, end):
+    site.env["LOGOPS_SHUTDOWN_SECONDS"] = "0"
+    worker = site.start("worker", "--queue", "default")
     site.up(command="web")
-    _, family, pool = start(Api(site), FAMILY)
-    (supervisor if victim == "supervisor" else pool.parent()).kill()
+    _, family, _ = start(Api(site), FAMILY)
+    getattr(worker, end)()
     wait_until_gone(family)
 
 

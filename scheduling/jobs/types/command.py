@@ -8,8 +8,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import IO
 
 from django.conf import settings
 
@@ -26,11 +26,12 @@ OUR_VARIABLES = (
     *("FORKED_BY_MULTIPROCESSING", "MULTIPROCESSING_FORKING_DISABLE"),
 )
 
-# Reads a group's id from a pipe that only we hold. When that closes, be it by `kill -9`, it
-# kills the group.
-GUARD = 'trap "" HUP INT TERM; read group && { read _; kill -s KILL -- "-$group"; }'
-# Outlives us, so that what a command left running can print without dying of a broken pipe.
-DISCARD = "exec 3<&0; cat <&3 &"
+# Reads a pipe that only we hold. When that closes, be it by `kill -9`, the guard kills the group
+# that the last line names, if any.
+GUARD = """trap '' HUP INT TERM
+while read line; do group=$line; done
+[ "$group" ] && kill -s KILL -- "-$group"
+"""
 
 
 def check_command(payload: Payload) -> None:
@@ -84,30 +85,55 @@ def environment() -> dict[str, str]:
 @contextmanager
 def guarded() -> Iterator[Callable[[], None]]:
     """Give a new session's leader a function to call. Its group then dies with this process."""
-    with start_helper(GUARD, subprocess.PIPE) as guard:
+    try:
+        os.write(guard(), b"\n")
+    except BrokenPipeError:
+        replace_guard()
+    pipe = guard()
 
-        def enlist() -> None:
-            assert guard.stdin
-            os.write(guard.stdin.fileno(), b"%d\n" % os.getpid())
-            # Ignored and blocked signals would stay so, and a shell cannot undo that.
-            for number in signal.valid_signals():
-                if signal.getsignal(number) == signal.SIG_IGN:
-                    signal.signal(number, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    def enlist() -> None:
+        os.write(pipe, b"%d\n" % os.getpid())
+        # Ignored and blocked signals would stay so, and a shell cannot undo that.
+        for number in signal.valid_signals():
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
+    try:
         yield enlist
-        guard.kill()  # The command ended by itself, so what it left running may live on.
+    except BaseException:
+        replace_guard()  # Which ends a command that we were interrupted in starting.
+        raise
+    with suppress(BrokenPipeError):
+        os.write(pipe, b"\n")  # The command ended by itself, so what it left running may live on.
 
 
-def start_helper(script: str, stdin: int | IO[bytes]) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [SHELL, "-c", script],
+@cache
+def guard() -> int:
+    """The pipe to this process's guard."""
+    reading, writing = os.pipe()
+    detach(GUARD, reading)
+    os.close(reading)
+    return writing
+
+
+def replace_guard() -> None:
+    pipe = guard()
+    guard.cache_clear()
+    os.close(pipe)
+
+
+def detach(script: str, stdin: int) -> None:
+    """Run a script that is no descendant of ours, and so survives when those are killed."""
+    subprocess.run(
+        [SHELL, "-c", f"exec 3<&0; ({script}) <&3 &"],
         cwd="/",
         env={"PATH": os.environ.get("PATH", os.defpath)},
         stdin=stdin,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
+        check=True,
     )
 
 
@@ -132,7 +158,8 @@ class Running:
                 raise
             ends = time.monotonic() + LAST_OUTPUT_SECONDS
             if not self.relay(lambda: time.monotonic() < ends):
-                start_helper(DISCARD, self.pipe).wait()
+                # Or what the command left running would die of a broken pipe.
+                detach("cat", self.pipe.fileno())
         return self.tail
 
     def relay(self, go_on: Callable[[], bool]) -> bool:
