@@ -23,11 +23,11 @@ from django.utils import timezone
 from pipeline.inputs.discovery import Found, Scan
 from pipeline.inputs.follower import POLL_INTERVAL, Follower, is_outage
 from pipeline.inputs.generator import SharedGenerator
-from pipeline.inputs.job_output import log_job_output
 from pipeline.inputs.opening import cause
 from pipeline.models import Source, SourceStatus
 from pipeline.models.sources import REPORT_INTERVAL
 from pipeline.paths import live_name, printable
+from scheduling.models import OutputChunk
 
 logger = logging.getLogger(__name__)
 
@@ -170,6 +170,15 @@ def raise_open_file_limit() -> int:
     return allowed - SPARE_DESCRIPTORS
 
 
+def log_waiting_output(now: float) -> float:
+    """Leave Polars unloaded until a job has printed something."""
+    if not OutputChunk.objects.filter(logged=False).exists():
+        return POLL_INTERVAL
+    from pipeline.inputs.job_output import log_job_output
+
+    return log_job_output(now)
+
+
 def repeat(step: Callable[[float], float], stopping: threading.Event, *, name: str) -> None:
     """Run the step until told to stop, waiting as long as it asks, through any failure."""
     failing = False
@@ -198,7 +207,7 @@ def run_collector() -> None:
         signal.signal(number, lambda *_: stopping.set())
     threads = [
         threading.Thread(target=repeat, args=[step, stopping], kwargs={"name": name})
-        for name, step in (("generator", SharedGenerator().step), ("job log", log_job_output))
+        for name, step in (("generator", SharedGenerator().step), ("job log", log_waiting_output))
     ]
     for thread in threads:
         thread.start()
