@@ -32,6 +32,8 @@ TRACEBACK = "Traceback (most recent call last):"
 LONE_TRACEBACK = re.compile(
     rb"(?m)^((?!.*(?:ERROR|CRITICAL|WARN)).+\n)(?=%s)" % re.escape(TRACEBACK).encode()
 )
+# W3C directives and the parts of container lines would reach past a marker.
+FAR_REACHING = re.compile(rb'#Fields:| std(?:out|err) P |\{"log":')
 OUR_FIELDS = ("job_id", "attempt", "task")
 
 
@@ -74,7 +76,8 @@ def log_job_output(now: float = 0) -> float:
     )
     for name, group in groupby(chunks, key=lambda row: row[0]):
         rows = list(group)
-        records = as_records(name, joined([Passage(*row[2:6], bytes(row[6])) for row in rows]))
+        passages = joined([Passage(*row[2:6], bytes(row[6])) for row in rows])
+        records = pl.concat(as_records(name, each) for each in read_together(passages))
         advance = partial(mark_logged, [row[1] for row in rows])
         with suppress(AlreadyLogged):
             store(f"job:{name}", records, advance=advance, backlog=len(records) > MAX_TABLE_BATCH)
@@ -94,6 +97,15 @@ def joined(pieces: list[Passage]) -> list[Passage]:
         else:
             passages.append(piece)
     return passages
+
+
+def read_together(passages: list[Passage]) -> list[list[Passage]]:
+    groups: list[list[Passage]] = [[]]
+    for passage in passages:
+        groups[-1].append(passage)
+        if FAR_REACHING.search(passage.data):
+            groups.append([])
+    return [group for group in groups if group]
 
 
 def as_records(task: str, passages: list[Passage]) -> pl.DataFrame:

@@ -111,8 +111,8 @@ def top_causes(ended: QuerySet[Job]) -> pl.DataFrame:
     counts = ended.filter(status=Status.FAILED).values_list("type", "cause").annotate(Count("id"))
     schema = pl.Schema({"task": pl.String(), "cause": pl.String(), "count": pl.Int64()})
     # After the colon, a command's error quotes its output, which may echo its payload.
-    restricted = pl.col("task").is_in([task.id for task in all_tasks().values() if task.restricted])
-    cause = pl.when(restricted).then(pl.col("cause").str.replace(": .*", "")).otherwise("cause")
+    is_command = pl.col("task") == "COMMAND"
+    cause = pl.when(is_command).then(pl.col("cause").str.replace(": .*", "")).otherwise("cause")
     return (
         pl.DataFrame(list(counts), schema, orient="row")
         .group_by("task", cause)

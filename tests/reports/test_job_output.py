@@ -66,6 +66,13 @@ def test_a_job_cannot_print_its_way_into_another_jobs_records(db):
     assert logged(job, "fields") == [(fields,)]
 
 
+def test_half_a_container_line_does_not_take_another_jobs_line(db):
+    half, whole = (f"2026-03-01T12:00:00.0Z stdout {flag} text" for flag in "PF")
+    first, second = printed(half), printed(whole)
+    log_job_output()
+    assert logged(first, "raw") + logged(second, "raw") == [(half,), (whole,)]
+
+
 def test_binary_blank_and_bulky_output_harm_nothing(db):
     printed(b"\0\1\2\3" * 50 + random.Random(1).randbytes(50_000))
     printed("\n\n", task="blank")

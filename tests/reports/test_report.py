@@ -9,6 +9,7 @@ from pipeline.storage.batches import store
 from scheduling import PermanentError
 from scheduling.jobs.artifacts import download
 from scheduling.models import Job
+from tests.jobs.servers import mail_server
 from tests.storage.samples import NOON, batch, record
 
 LATER = NOON + timedelta(hours=1)
@@ -85,6 +86,18 @@ def test_a_report_leaves_out_what_a_failed_command_printed(run):
 @pytest.mark.parametrize(("subject", "words"), [("logs", "No records"), ("jobs", "No job ended")])
 def test_an_empty_period_says_so(run, subject, words):
     assert f"{words} in this period" in text_of(run("REPORT", subject=subject))
+
+
+def test_a_mailed_report_carries_its_figures_and_its_file(run, settings):
+    store("app", batch("fine"))
+    with mail_server() as mailbox:
+        settings.LOGOPS_EMAIL_URL = f"smtp://{mailbox.address}"
+        path = run("REPORT", slot=LATER, email_to=["ops@example.com"])
+    [message] = mailbox.messages
+    [attachment] = message.iter_attachments()
+    assert "Records: 1" in message.get_body().get_content()
+    assert attachment.get_filename() == "logs-report-2026-03-01-1300.pdf"
+    assert attachment.get_content() == path.read_bytes()
 
 
 def test_a_report_that_cannot_be_mailed_can_still_be_downloaded(run, settings):
