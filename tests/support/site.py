@@ -103,5 +103,5 @@ class Site:
     def close(self):
         for process in self.processes:
             self.kill(process)
-        if self.processes:
+        if self.processes and "PYTEST_CURRENT_TEST" in os.environ:
             print(self.output())  # pytest shows this when the test has failed.
