@@ -68,7 +68,9 @@ def submit_to_start(**settings: str) -> float:
 
 def drain_celery(database: str, broker: str, count: int, processes: int) -> float:
     urls = {"DATABASE": database, "BROKER": broker}
-    subprocess.run([sys.executable, "-m", CELERY_PEER, str(count)], env=os.environ | urls, check=True)
+    subprocess.run(
+        [sys.executable, "-m", CELERY_PEER, str(count)], env=os.environ | urls, check=True
+    )
     done = "SELECT COUNT(*), MAX(date_done) - MIN(date_done) FROM django_celery_results_taskresult"
     worker = running("celery", "-A", CELERY_PEER, "worker", "-c", str(processes), **urls)
     with psycopg.connect(database, autocommit=True) as connection, worker:

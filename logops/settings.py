@@ -113,7 +113,9 @@ if database["ENGINE"] == "django.db.backends.sqlite3":
         "timeout": 30,
     }
 else:
-    database["OPTIONS"] = {"connect_timeout": 5} | database.get("OPTIONS", {})
+    # Only the job queue's own statements get prepared: Django's cursors never do that.
+    options = {"connect_timeout": 5, "prepare_threshold": 2}
+    database["OPTIONS"] = options | database.get("OPTIONS", {})
 DATABASES = {"default": database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 
 CELERY_BROKER_URL = env.url_of(["redis", "rediss", "amqp", "amqps"], "LOGOPS_BROKER_URL")

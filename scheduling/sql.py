@@ -1,34 +1,68 @@
 """Hand-written SQL for the few statements that run for every job, where the ORM costs more than
 the database does. They are written once for both databases; what differs is here."""
 
-from collections.abc import Iterable, Sequence
+import json
+import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from django.db import connection
 
 DIALECTS = {
     "postgresql": {
+        "among": "= ANY(%s::bigint[])",
         "skip_locked": "FOR UPDATE SKIP LOCKED",
         "json": "::jsonb",
+        "text": "::text",
         "time": "::timestamptz",
     },
     # SQLite has one writer at a time, and keeps JSON and times as text.
-    "sqlite": {"skip_locked": "", "json": "", "time": ""},
+    "sqlite": {
+        "among": "IN (SELECT value FROM json_each(%s))",
+        "skip_locked": "",
+        "json": "",
+        "text": "",
+        "time": "",
+    },
 }
+PLAN_SECONDS = 2
 
 
 def execute(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-    """Run a statement and return its rows, if it has any."""
-    adapt = connection.ops.adapt_datetimefield_value
-    adapted = [adapt(value) if isinstance(value, datetime) else value for value in parameters]
-    with connection.cursor() as cursor:
-        cursor.execute(sql.format_map(DIALECTS[connection.vendor]), adapted)
-        return cursor.fetchall() if cursor.description else []
+    """Run a statement and return its rows, if it has any. `{among}` takes a list of ids."""
+    connection.ensure_connection()
+    database, statement = connection.connection, _in_dialect(sql, connection.vendor)
+    with connection.wrap_database_errors:
+        if connection.vendor == "sqlite":
+            adapted = [_for_sqlite(each) for each in parameters]
+            return list(database.execute(statement, adapted))
+
+        import psycopg
+
+        # Planning costs more than running, so a statement that is repeated gets prepared. The
+        # comment retires its plan, which may have been made for a table that was still empty.
+        statement += f" -- {int(time.monotonic() / PLAN_SECONDS)}"
+        adapted = [_array(each) if isinstance(each, list) else each for each in parameters]
+        cursor = psycopg.Cursor(database).execute(statement, adapted)
+        return cursor.fetchall() if cursor.rownumber is not None else []
 
 
-def id_list(ids: Iterable[int]) -> str:
-    return ",".join(f"{each:d}" for each in ids)
+@lru_cache(maxsize=64)
+def _in_dialect(sql: str, vendor: str) -> str:
+    statement = sql.format_map(DIALECTS[vendor])
+    return statement.replace("%s", "?") if vendor == "sqlite" else statement
+
+
+def _for_sqlite(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return str(value.astimezone(UTC).replace(tzinfo=None))
+    return json.dumps(value) if isinstance(value, list) else value
+
+
+def _array(ids: list[int]) -> str:
+    return "{" + ",".join(map(str, ids)) + "}"
 
 
 def values(row: str, rows: Sequence[Sequence[Any]]) -> tuple[str, list[Any]]:

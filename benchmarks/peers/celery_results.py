@@ -11,7 +11,9 @@ from django.core.management import call_command
 
 settings.configure(
     INSTALLED_APPS=["django_celery_results"],
-    DATABASES={"default": environ.Env.db_url_config(os.environ["DATABASE"]) | {"CONN_MAX_AGE": None}},
+    DATABASES={
+        "default": environ.Env.db_url_config(os.environ["DATABASE"]) | {"CONN_MAX_AGE": None}
+    },
 )
 django.setup()
 

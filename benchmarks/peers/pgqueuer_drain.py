@@ -19,7 +19,9 @@ def drain(url: str, count: int, *, processes: int, batch_size: int) -> float:
         database.execute("ANALYZE")
         for _ in range(processes):
             workers.enter_context(running(__name__, url, str(batch_size)))
-        wait_until(lambda: not database.execute("SELECT 1 FROM pgqueuer LIMIT 1").rowcount, 300, 0.5)
+        wait_until(
+            lambda: not database.execute("SELECT 1 FROM pgqueuer LIMIT 1").rowcount, 300, 0.5
+        )
         ((took,),) = database.execute(
             "SELECT MAX(created) - MIN(created) FROM pgqueuer_log WHERE status <> 'queued'"
         )

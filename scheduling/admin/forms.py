@@ -28,7 +28,7 @@ class WorkForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if "type" not in self.fields:  # A page for viewing only.
+        if "payload" not in self.fields:  # A page for viewing only.
             return
         tasks = {name: task.description for name, task in sorted(all_tasks().items())}
         if self.instance.type:

@@ -108,7 +108,7 @@ class JobAdmin(HistoryAdmin):
             "result": job.result is not None and pretty(job.result),
             "timeout": job.timeout and format_duration(job.timeout),
             "took": self.took(job),
-            "attempts": list(job.attempts.order_by("-number")[:SHOWN_ATTEMPTS])[::-1],
+            "attempts": job.all_attempts()[-SHOWN_ATTEMPTS:],
             "shown_attempt": number,
             "output": read_output(job.pk, number, offset=start, final=False)[0],
             "output_is_cut": start > 0,

@@ -18,7 +18,7 @@ from scheduling.jobs.artifacts import download
 from scheduling.jobs.options import READERS
 from scheduling.jobs.output import read_output
 from scheduling.jobs.submission import prepare, submit_all, submit_once
-from scheduling.models import Attempt, Job, Outcome, Status
+from scheduling.models import Attempt, Job, Status
 
 MAX_JOBS_AT_ONCE = 10_000
 MAX_KEY_LENGTH = 255
@@ -88,7 +88,6 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = Job.objects.all()
     serializer_class = JobSerializer
     filterset_class = JobFilter
-    ordering = "-id"
     needs = dict.fromkeys(
         ["list", "retrieve", "attempts", "output", "artifact"], "scheduling.view_job"
     ) | {
@@ -135,10 +134,10 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet):
         change(job, by=self.request.user.get_username())
         return Response(self.get_serializer(job).data)
 
-    @action(detail=True, serializer_class=AttemptSerializer, ordering="number")
+    @action(detail=True, serializer_class=AttemptSerializer)
     def attempts(self, request: Request, pk: str) -> Response:
-        page = self.paginate_queryset(self.get_object().attempts.all())
-        return self.get_paginated_response(self.get_serializer(page, many=True).data)
+        attempts = self.get_serializer(self.get_object().all_attempts(), many=True)
+        return Response({"results": attempts.data, "next": None})
 
     @action(detail=True)
     def output(self, request: Request, pk: str) -> Response:
@@ -148,7 +147,7 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet):
         number = query.validated_data.get("attempt", job.attempt_count)
         if number > job.attempt_count:
             raise NotFound(f"Job {job.pk} has had {job.attempt_count} attempts.")
-        ended = job.attempts.filter(number=number).exclude(outcome=Outcome.RUNNING).exists()
+        ended = job.attempts.filter(number=number).exists()
         text, offset = read_output(
             job.pk, number, offset=query.validated_data["offset"], final=ended
         )

@@ -9,6 +9,7 @@ class TaskSerializer(serializers.ModelSerializer):
     status = serializers.ChoiceField(
         ["RUNNING", "WAITING", "DISABLED", "SUCCESS", "FAILED", "REGISTERED"]
     )
+    last_started_at = serializers.DateTimeField(source="latest_start", allow_null=True)
     next_run_at = serializers.DateTimeField(allow_null=True)
 
     class Meta:

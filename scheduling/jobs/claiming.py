@@ -5,17 +5,16 @@ A queue's pending jobs fall into lanes, one for each task and priority, and each
 its concurrency limit slow a claim down, however many there are.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db import transaction
+from msgspec.json import decode as read_json
 
 from scheduling import sql
 from scheduling.jobs.context import RunningJob
 from scheduling.jobs.registry import all_tasks
-from scheduling.models import Attempt, Job, Status, TaskState
+from scheduling.models import Job, Status, TaskState
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ CLAIM = """
         SELECT id FROM chosen WHERE (SELECT MAX(attempt_count) FROM chosen) = 0
         UNION ALL SELECT (SELECT id FROM chosen ORDER BY run_at, id LIMIT 1)
     )
-    RETURNING id, payload, attempt_count, schedule_id, slot
+    RETURNING id, payload{text}, attempt_count, schedule_id, slot
 """
 
 
@@ -121,30 +120,18 @@ def claim(lane: Lane, slot: Slot, *, now: datetime, size: int = 1) -> list[Runni
         size = 1
     where = [lane.queue, lane.type, lane.priority, now, slot.worker, size]
     rows = sorted(sql.execute(CLAIM, [*where, slot.worker, slot.pid, now]))
-    if rows:
-        sql.execute(
-            f"""INSERT INTO scheduling_attempt (job_id, number, worker, started_at)
-            SELECT id, attempt_count, worker, started_at FROM scheduling_job
-            WHERE id IN ({sql.id_list(row[0] for row in rows)})"""
-        )
-        sql.execute(
-            "UPDATE scheduling_taskstate SET last_started_at = %s WHERE id = %s", [now, lane.type]
-        )
     return [
-        RunningJob(pk, lane.type, json.loads(payload), attempt, schedule, due and sql.aware(due))
+        RunningJob(
+            pk, lane.type, read_json(payload), attempt, now, schedule, due and sql.aware(due)
+        )
         for pk, payload, attempt, schedule, due in rows
     ]
 
 
-@transaction.atomic
 def release(group: Sequence[RunningJob]) -> bool:
     """Give back members of a group that were never started. Return whether all were still ours."""
-    ours = Job.objects.running().filter(
-        pk__in=[job.id for job in group], attempt_count=1, ending=""
+    ours = Job.objects.filter(
+        pk__in=[job.id for job in group], pid__isnull=False, attempt_count=1, ending=""
     )
-    ids = list(ours.select_for_update().values_list("pk", flat=True))
-    Attempt.objects.filter(job__in=ids).delete()
-    Job.objects.filter(pk__in=ids).update(
-        status=Status.PENDING, attempt_count=0, started_at=None, worker="", pid=None
-    )
-    return len(ids) == len(group)
+    untouched = {"attempt_count": 0, "started_at": None, "worker": "", "pid": None}
+    return ours.update(status=Status.PENDING, **untouched) == len(group)

@@ -19,6 +19,7 @@ class RunningJob:
     type: str
     payload: dict[str, Any]
     attempt: int
+    started_at: datetime
     schedule_id: int | None
     slot: datetime | None
     progress: dict[str, Any] | None = None

@@ -10,6 +10,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn, TypeVar
 
 import psutil
@@ -37,7 +38,7 @@ from scheduling.models import Job
 TURN_SECONDS = 2  # Then the process goes back to Celery, which lets other queues have a turn.
 GROUP_SECONDS = 0.05
 MAX_GROUP = 500
-LANES_FRESH_SECONDS = 0.02
+LANES_FRESH_SECONDS = 0.05
 SAVE_SECONDS = 0.25
 INTERRUPT = signal.SIGUSR2
 
@@ -92,28 +93,18 @@ class Executor:
         """Run jobs from the best lane that has any, while it is sure to be the best."""
         stale_at = time.monotonic() + LANES_FRESH_SECONDS
         for lane in lanes:
-            if lane.ready_at <= timezone.now() and self.run_group(lane):
-                alone = sum(other.priority == lane.priority for other in lanes) == 1
-                while alone and time.monotonic() < stale_at and self.run_group(lane):
-                    pass
+            if lane.ready_at <= timezone.now() and (group := self.exchange(lane)):
+                rivals = [other for other in lanes if other.priority == lane.priority]
+                stays_best = len(rivals) == 1 and lane.limit is None
+                while group:
+                    self.run_group(group)
+                    group = self.exchange(
+                        lane if stays_best and time.monotonic() < stale_at else None
+                    )
                 return True
         return False
 
-    def run_group(self, lane: Lane) -> bool:
-        group: list[RunningJob] = []
-        try:
-            with transaction.atomic():
-                size = self.group_sizes.get(lane.type, 1)
-                group = claim(lane, self.slot, now=timezone.now(), size=size)
-        except IntegrityError:
-            return False
-        except Error:
-            if group:  # The commit may have gone through.
-                quit_process()
-            raise
-        if not group:
-            return False
-
+    def run_group(self, group: list[RunningJob]) -> None:
         self.claimed_at = time.monotonic()
         self.waiting.extend(group[1:])
         with self.capture.redirected():
@@ -123,15 +114,12 @@ class Executor:
                 while time.monotonic() < self.claimed_at + GROUP_SECONDS:
                     self.run(self.waiting.popleft())
                     ran += 1
-        seconds = time.monotonic() - self.claimed_at
-        self.save()
 
-        task = all_tasks().get(lane.type)
+        task = all_tasks().get(group[0].type)
         if task and task.idempotent:
             # Aim at half the allowance, so that groups are rarely cut short.
-            fitting = int(ran * GROUP_SECONDS / 2 / seconds)
-            self.group_sizes[lane.type] = max(min(fitting, 4 * ran, MAX_GROUP), 1)
-        return True
+            fitting = int(ran * GROUP_SECONDS / 2 / (time.monotonic() - self.claimed_at))
+            self.group_sizes[task.id] = max(min(fitting, 4 * ran, MAX_GROUP), 1)
 
     def run(self, job: RunningJob) -> None:
         context.running = job
@@ -156,7 +144,7 @@ class Executor:
         if connection.connection and not connection.get_autocommit():
             quit_process()  # The task left a transaction open, which would swallow our writes.
         if job.progress:
-            persist(lambda: save_progress(job))
+            persist(partial(save_progress, job))
 
     def interrupt(self, *_: object) -> None:
         if self.in_task:
@@ -169,29 +157,52 @@ class Executor:
             job = context.running
             if job and time.monotonic() > self.claimed_at + GROUP_SECONDS:
                 # This also frees the rest of a group from a member that has turned out slow.
-                self.save()
+                self.exchange()
                 if job.progress is not self.saved_progress:
                     self.saved_progress = job.progress
-                    persist(lambda: save_progress(job))  # noqa: B023
+                    persist(partial(save_progress, job))
 
-    def save(self) -> None:
-        """Record all that has happened. End the process if any job is no longer its own."""
+    def exchange(self, lane: Lane | None = None) -> list[RunningJob]:
+        """In one transaction, record all that has happened and claim more from the lane.
+
+        End the process if any job is no longer its own.
+        """
         with self.lock:
             successes, failures = drain(self.successes), drain(self.failures)
             unstarted, chunks = drain(self.waiting), self.capture.take()
+            has_news = any((successes, failures, unstarted, chunks))
             now = timezone.now()
+            group: list[RunningJob] = []
 
-            def record() -> bool:
-                with transaction.atomic():
-                    if chunks:
-                        save_output(chunks)
-                    owned = [release(unstarted)] if unstarted else []
-                    owned += [fail(job, why, permanent=p, now=now) for job, why, p in failures]
-                    owned += [complete(successes, now=now)] if successes else []
-                    return all(owned)
+            @transaction.atomic
+            def record(lane: Lane | None = None) -> None:
+                if (
+                    lane
+                ):  # First, so that the task's row, which all workers update, is held briefly.
+                    size = self.group_sizes.get(lane.type, 1)
+                    group.extend(claim(lane, self.slot, now=now, size=size))
+                if chunks:
+                    save_output(chunks)
+                owned = [release(unstarted)] if unstarted else []
+                owned += [fail(job, why, permanent=p, now=now) for job, why, p in failures]
+                owned += [complete(successes, now=now)] if successes else []
+                if not all(owned):
+                    quit_process()
 
-            if (successes or failures or unstarted or chunks) and not persist(record):
+            if lane:
+                try:
+                    record(lane)
+                    return group
+                except IntegrityError:
+                    group.clear()  # Another worker has just started a job that it must not overlap.
+                except Error as error:
+                    logger.warning("Cannot claim jobs: %s", error)
+                    connection.close()
+            if has_news:
+                persist(record)
+            if group:  # Its commit failed, but may have gone through.
                 quit_process()
+            return []
 
 
 def call(job: RunningJob) -> str | None:
@@ -225,15 +236,14 @@ def describe(error: BaseException) -> str:
     return traceback.format_exception_only(error)[0].strip()
 
 
-def save_progress(job: RunningJob) -> bool:
+def save_progress(job: RunningJob) -> None:
     with suppress(ValueError):
         to_json(job.progress)
         owned = Job.objects.running().filter(pk=job.id, attempt_count=job.attempt)
         owned.update(progress=job.progress)
-    return True
 
 
-def persist(write: Callable[[], bool]) -> bool:
+def persist(write: Callable[[], None]) -> None:
     """Keep trying through a database outage, which must not cost a job its outcome."""
     while True:
         try:

@@ -19,7 +19,7 @@ from scheduling import sql
 from scheduling.jobs.context import RunningJob
 from scheduling.jobs.payloads import storable
 from scheduling.jobs.registry import all_tasks
-from scheduling.models import Attempt, Job, Outcome, Status, TaskState
+from scheduling.models import Job, Outcome, Status, TaskState
 from scheduling.triggers.durations import format_duration
 
 MAX_BACKOFF = timedelta(hours=1)
@@ -30,6 +30,35 @@ logger = logging.getLogger(__name__)
 
 # Sent inside the transaction with `schedule_ids` (one for each job), `status` and `now`.
 scheduled_jobs_ended = Signal()
+
+COMPLETE = """
+    UPDATE scheduling_job
+    SET status = 'COMPLETED', result = RESULT, finished_at = %s, error = '', cause = '', pid = NULL
+    -- Having a process means running. Saying it this way keeps the planner on the ids.
+    WHERE id {among} AND pid IS NOT NULL AND attempt_count = %s AND ending = ''
+    RETURNING id, schedule_id
+"""
+RECORD_SUCCESSES = """
+    INSERT INTO scheduling_attempt (job_id, number, outcome, worker, error, started_at, finished_at)
+    SELECT id, attempt_count, 'SUCCESS', worker, '', started_at, finished_at
+    FROM scheduling_job WHERE id {among}
+"""
+COUNT_SUCCESSES = """
+    UPDATE scheduling_taskstate
+    SET total_runs = total_runs + %s, total_success = total_success + %s, last_outcome = 'SUCCESS',
+        last_started_at = %s, last_finished_at = %s, last_success_at = %s
+    WHERE id = %s
+"""
+# Only those with nothing to show: no failed attempt, no output, no artifact, nobody who asked.
+FORGET_SUCCESSES = """
+    DELETE FROM scheduling_job WHERE id IN (
+        SELECT id FROM scheduling_job WHERE schedule_id = %s AND status = 'COMPLETED' AND id < %s
+        ORDER BY id DESC LIMIT 10
+    ) AND attempt_count = 1 AND artifact = '' AND submitted_by = ''
+        AND NOT EXISTS (SELECT 1 FROM scheduling_outputchunk WHERE job_id = scheduling_job.id)
+    RETURNING id
+"""
+FORGET_ATTEMPTS = "DELETE FROM scheduling_attempt WHERE job_id {among}"
 
 
 def announce_end(schedule_ids: Sequence[int | None], status: Status, now: datetime) -> None:
@@ -43,50 +72,20 @@ def complete(successes: Sequence[tuple[RunningJob, str | None]], *, now: datetim
     Return whether every attempt still owned its job.
     """
     first = successes[0][0]
-    results = [(job.id, result) for job, result in successes if result is not None]
-    result_of_job = (
-        "CASE id " + " ".join(f"WHEN {pk:d} THEN %s{{json}}" for pk, _ in results) + " END"
-    )
+    results = [value for job, result in successes if result for value in (job.id, result)]
+    cases = " WHEN %s THEN %s{json}" * (len(results) // 2)
     rows = sql.execute(
-        f"""UPDATE scheduling_job
-        SET status = 'COMPLETED', result = {result_of_job if results else "NULL"},
-            finished_at = %s, error = '', cause = '', pid = NULL
-        WHERE id IN ({sql.id_list(job.id for job, _ in successes)})
-            -- Having a process means running. Asking for that keeps the planner on the ids.
-            AND pid IS NOT NULL AND attempt_count = %s AND ending = ''
-        RETURNING id, schedule_id""",
-        [*(result for _, result in results), now, first.attempt],
+        COMPLETE.replace("RESULT", f"CASE id {cases} END" if results else "NULL"),
+        [*results, now, [job.id for job, _ in successes], first.attempt],
     )
     if rows:
-        ids, schedule_ids = zip(*rows, strict=True)
-        sql.execute(
-            f"""UPDATE scheduling_attempt SET outcome = 'SUCCESS', finished_at = %s
-            WHERE job_id IN ({sql.id_list(ids)}) AND number = %s""",
-            [now, first.attempt],
-        )
-        announce_end(schedule_ids, Status.COMPLETED, now)
+        sql.execute(RECORD_SUCCESSES, [[pk for pk, _ in rows]])
+        announce_end([schedule_id for _, schedule_id in rows], Status.COMPLETED, now)
         if first.schedule_id and not all_tasks()[first.type].keep_successes:
-            _forget_successes(first.schedule_id, before=first.id)
-        sql.execute(
-            """UPDATE scheduling_taskstate
-            SET total_runs = total_runs + %s, total_success = total_success + %s,
-                last_outcome = 'SUCCESS', last_finished_at = %s, last_success_at = %s
-            WHERE id = %s""",
-            [len(rows), len(rows), now, now, first.type],
-        )
+            forgotten = sql.execute(FORGET_SUCCESSES, [first.schedule_id, first.id])
+            sql.execute(FORGET_ATTEMPTS, [[pk for (pk,) in forgotten]])
+        sql.execute(COUNT_SUCCESSES, [len(rows), len(rows), first.started_at, now, now, first.type])
     return len(rows) == len(successes)
-
-
-def _forget_successes(schedule_id: int, *, before: int) -> None:
-    forgotten = sql.execute(
-        """DELETE FROM scheduling_job WHERE schedule_id = %s AND status = 'COMPLETED' AND id < %s
-            AND attempt_count = 1 AND slot IS NOT NULL AND artifact = ''
-            AND NOT EXISTS (SELECT 1 FROM scheduling_outputchunk WHERE job_id = scheduling_job.id)
-        RETURNING id""",
-        [schedule_id, before],
-    )
-    if ids := sql.id_list(pk for (pk,) in forgotten):
-        sql.execute(f"DELETE FROM scheduling_attempt WHERE job_id IN ({ids})")
 
 
 @transaction.atomic
@@ -138,18 +137,19 @@ def _end_attempt(
         pid=None,
         ending="",
     )
-    Attempt.objects.filter(job=job, number=job.attempt_count).update(
-        outcome=outcome, error=error, finished_at=now
-    )
+    attempt = job.running_attempt()
+    attempt.outcome, attempt.error, attempt.finished_at = outcome, error, now
+    attempt.save(force_insert=True)
     if not retries:
         announce_end([job.schedule_id], status, now)
 
     state = TaskState.objects.filter(pk=job.type)
+    run = {"total_runs": F("total_runs") + 1, "last_started_at": job.started_at}
     if outcome == Outcome.STOPPED:
-        state.update(total_runs=F("total_runs") + 1, last_finished_at=now)
+        state.update(**run, last_finished_at=now)
     elif charged:
         state.update(
-            total_runs=F("total_runs") + 1,
+            **run,
             total_failures=F("total_failures") + 1,
             last_outcome=Outcome.FAILED,
             last_finished_at=now,

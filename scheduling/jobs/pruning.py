@@ -66,10 +66,9 @@ def delete_jobs(status: Status, before: datetime) -> int:
     locked = expired.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH]
     if not (job_ids := within_output_limit(list(locked))):
         return 0
-    ids = sql.id_list(job_ids)
-    sql.execute(f"DELETE FROM scheduling_outputchunk WHERE job_id IN ({ids})")
-    sql.execute(f"DELETE FROM scheduling_attempt WHERE job_id IN ({ids})")
-    sql.execute(f"DELETE FROM scheduling_job WHERE id IN ({ids})")
+    sql.execute("DELETE FROM scheduling_outputchunk WHERE job_id {among}", [job_ids])
+    sql.execute("DELETE FROM scheduling_attempt WHERE job_id {among}", [job_ids])
+    sql.execute("DELETE FROM scheduling_job WHERE id {among}", [job_ids])
     # Before the commit, as a crash after it would leave files that nothing points to.
     for job_id in job_ids:
         if (folder := folder_of(job_id)).exists():
@@ -82,8 +81,9 @@ def within_output_limit(job_ids: list[int]) -> list[int]:
     if not job_ids:
         return []
     sizes = sql.execute(
-        f"""SELECT job_id, SUM(LENGTH(data)) FROM scheduling_outputchunk
-        WHERE job_id IN ({sql.id_list(job_ids)}) GROUP BY job_id"""
+        """SELECT job_id, SUM(LENGTH(data)) FROM scheduling_outputchunk
+        WHERE job_id {among} GROUP BY job_id""",
+        [job_ids],
     )
     size_of, total = dict(sizes), 0
     for count, job_id in enumerate(job_ids, 1):

@@ -12,7 +12,7 @@ from scheduling.errors import Conflict
 from scheduling.jobs.options import check_queue, read_options
 from scheduling.jobs.registry import find_task
 from scheduling.jobs.waking import wake_on_commit
-from scheduling.models import Job, Status, Submission
+from scheduling.models import Job, Submission
 
 
 def submit(task_id: str, payload: Any = None, /, **options: Any) -> Job:
@@ -26,7 +26,7 @@ def prepare(task_id: Any, payload: Any = None, /, **options: Any) -> Job:
     chosen = task.options | read_options(options)
     check_queue(chosen["queue"], default=task.options["queue"])
     payload = task.read_payload({} if payload is None else payload)
-    return Job(type=task.id, payload=payload, status=Status.PENDING, **chosen)
+    return Job(type=task.id, payload=payload, **chosen)
 
 
 def submit_all(jobs: Sequence[Job], *, by: str = "") -> list[Job]:

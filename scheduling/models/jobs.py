@@ -69,38 +69,43 @@ class Job(models.Model):
     retry_delay = DurationField(default=DEFAULT_OPTIONS["retry_delay"])
     run_at = models.DateTimeField(default=timezone.now)
     created_at = models.DateTimeField(default=timezone.now)
-    submitted_by = models.CharField(max_length=200, db_default="")
+    submitted_by = models.CharField(max_length=200, default="", db_default="")
 
     schedule = models.ForeignKey(
         "Schedule", models.SET_NULL, null=True, related_name="jobs", db_index=False
     )
     slot = models.DateTimeField(null=True)
     exclusive = models.BooleanField(
-        db_default=False, help_text="Waits for the schedule's earlier jobs to end."
+        default=False, db_default=False, help_text="Waits for the schedule's earlier jobs to end."
     )
     last_slot = models.DateTimeField(null=True, help_text="The end of a range that did not run.")
     slot_count = models.BigIntegerField(null=True, help_text="Empty if too many to count.")
 
-    status = models.CharField(max_length=10, choices=Status, db_default=Status.PENDING)
-    attempt_count = models.PositiveIntegerField(db_default=0)
+    status = models.CharField(
+        max_length=10, choices=Status, default=Status.PENDING, db_default=Status.PENDING
+    )
+    attempt_count = models.PositiveIntegerField(default=0, db_default=0)
     attempts_used = models.PositiveIntegerField(
-        db_default=0, help_text="Failures that count against max_attempts, since the last replay."
+        default=0,
+        db_default=0,
+        help_text="Failures that count against max_attempts, since the last replay.",
     )
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     result = models.JSONField(null=True)
-    error = models.TextField(db_default="")
+    error = models.TextField(default="", db_default="")
     cause = models.CharField(
-        max_length=200, db_default="", help_text="The error without its particulars."
+        max_length=200, default="", db_default="", help_text="The error without its particulars."
     )
     progress = models.JSONField(null=True)
-    artifact = models.CharField(max_length=300, db_default="")
+    artifact = models.CharField(max_length=300, default="", db_default="")
 
-    worker = models.CharField(max_length=300, db_default="")
+    worker = models.CharField(max_length=300, default="", db_default="")
     pid = models.IntegerField(null=True)
     ending = models.CharField(
         max_length=10,
         choices=Outcome,
+        default="",
         db_default="",
         help_text="The outcome that the running attempt gets once its process has been ended.",
     )
@@ -163,6 +168,18 @@ class Job(models.Model):
     def artifact_name(self) -> str:
         return self.artifact.partition("-")[2]  # After the attempt's number.
 
+    def running_attempt(self) -> "Attempt":
+        assert self.started_at
+        return Attempt(
+            job=self, number=self.attempt_count, worker=self.worker, started_at=self.started_at
+        )
+
+    def all_attempts(self) -> list["Attempt"]:
+        """Oldest first, as they stood when the job was loaded."""
+        if self.status == Status.RUNNING:
+            return [*self.attempts.filter(number__lt=self.attempt_count), self.running_attempt()]
+        return list(self.attempts.filter(number__lte=self.attempt_count))
+
     def deadline(self) -> datetime | None:
         return self.started_at + self.timeout if self.started_at and self.timeout else None
 
@@ -176,15 +193,17 @@ class DeadLetter(Job):
 
 
 class Attempt(models.Model):
+    """Written when it ends. Until then, the job's own row says all there is to say."""
+
     pk = models.CompositePrimaryKey("job", "number")
-    # No foreign key constraint: checking it would double the cost of a claim.
+    # No foreign key constraint: checking it would double the cost of writing one.
     job = models.ForeignKey(
         Job, models.CASCADE, related_name="attempts", db_index=False, db_constraint=False
     )
     number = models.PositiveIntegerField()
-    outcome = models.CharField(max_length=10, choices=Outcome, db_default=Outcome.RUNNING)
+    outcome = models.CharField(max_length=10, choices=Outcome, default=Outcome.RUNNING)
     worker = models.CharField(max_length=300)
-    error = models.TextField(db_default="")
+    error = models.TextField(blank=True)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)
 

@@ -3,6 +3,7 @@ from typing import Self
 from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Case, Exists, OuterRef, Subquery, Value, When
+from django.db.models.functions import Coalesce
 
 from scheduling.jobs.registry import all_tasks
 from scheduling.models.jobs import Job, Outcome
@@ -18,10 +19,13 @@ class TaskStateQuerySet(models.QuerySet["TaskState"]):
                 self.update_or_create(pk=task.id, defaults={"description": task.description})
 
     def with_status(self) -> Self:
-        """Add `status` and `next_run_at`, which follow from the task's jobs and schedules."""
+        """Add what follows from the task's jobs and schedules. `latest_start` counts running
+        attempts, which `last_started_at` learns of only when they end."""
         schedules = Schedule.objects.filter(type=OuterRef("id"))
         coming = schedules.filter(enabled=True, problem="", next_run_at__isnull=False)
+        running = Job.objects.running().filter(type=OuterRef("id")).order_by("-id")
         return self.annotate(
+            latest_start=Coalesce(Subquery(running.values("started_at")[:1]), "last_started_at"),
             next_run_at=Subquery(coming.order_by("next_run_at").values("next_run_at")[:1]),
             status=Case(
                 When(id__in=Job.objects.running().values("type"), then=Value("RUNNING")),

@@ -224,13 +224,13 @@ def create_jobs(
 def _count_runs(periodic_task_ids: list[int], now: datetime) -> None:
     # django-celery-beat's counters are a courtesy, and never worth waiting for a lock.
     sql.execute(
-        f"""UPDATE django_celery_beat_periodictask
+        """UPDATE django_celery_beat_periodictask
         SET last_run_at = %s, total_run_count = total_run_count + 1
         WHERE id IN (
             SELECT id FROM django_celery_beat_periodictask
-            WHERE id IN ({sql.id_list(periodic_task_ids)}) {{skip_locked}}
+            WHERE id {among} {skip_locked}
         )""",
-        [now],
+        [now, periodic_task_ids],
     )
 
 
@@ -266,10 +266,10 @@ def record_gaps(gaps: list[Job], now: datetime) -> None:
 @receiver(scheduled_jobs_ended)
 def follow_up(schedule_ids: list[int], status: Status, now: datetime, **_: Any) -> None:
     """The triggers that wait for a job to end: fixed delay, and after another's success."""
-    ids = sql.id_list(set(schedule_ids))
     waiting = sql.execute(
-        f"""SELECT id FROM scheduling_schedule
-        WHERE id IN ({ids}) AND delay IS NOT NULL OR after_id IN ({ids})"""
+        """SELECT id FROM scheduling_schedule WHERE id {among} AND delay IS NOT NULL
+        UNION SELECT id FROM scheduling_schedule WHERE after_id {among}""",
+        [schedule_ids, schedule_ids],
     )
     if not waiting:
         return

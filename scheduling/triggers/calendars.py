@@ -32,7 +32,7 @@ def parse_rules(text: str) -> list[tuple[str, Rule]]:
         if rule := re.split(r"(?:^|\s)#", line)[0].strip():
             try:
                 rules.append((line.strip(), _parse_rule(rule.upper())))
-            except ValueError as error:
+            except (ValueError, OverflowError) as error:
                 raise ValueError(f"Line {number}, '{rule}': {error}") from None
     if len(rules) > MAX_RULES:
         raise ValueError(f"A calendar can have at most {MAX_RULES:,} rules.")

@@ -25,7 +25,7 @@ def worker():
 
 
 def outcomes(job):
-    return list(job.attempts.values_list("outcome", flat=True))
+    return [attempt.outcome for attempt in reload(job).all_attempts()]
 
 
 def fall_silent(name):

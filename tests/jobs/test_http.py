@@ -27,7 +27,9 @@ def job(db, settings, tmp_path, monkeypatch):
     settings.LOGOPS_ARTIFACT_DIR = tmp_path
     job = submit("HTTP", {"url": "http://127.0.0.1/"})
     Job.objects.update(status=Status.RUNNING, pid=1, attempt_count=1)
-    monkeypatch.setattr(context, "running", context.RunningJob(job.pk, "HTTP", {}, 1, None, None))
+    monkeypatch.setattr(
+        context, "running", context.RunningJob(job.pk, "HTTP", {}, 1, None, None, None)
+    )
     return job
 
 

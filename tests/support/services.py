@@ -111,3 +111,39 @@ class Redis(Server):
     @property
     def url(self):
         return f"redis://127.0.0.1:{self.port}/0"
+
+
+class RabbitMQ(Server):
+    """With a name server of its own, as Erlang would otherwise leave one running."""
+
+    def prepare(self):
+        port = str(free_port())
+        self.epmd = subprocess.Popen([find_program("epmd"), "-address", "127.0.0.1", "-port", port])
+        (self.folder / "plugins").write_text("[].")
+        erlang = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none"
+        self.environment = {
+            "HOME": self.folder,
+            "ERL_EPMD_PORT": port,
+            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODE_PORT": self.port,
+            "RABBITMQ_DIST_PORT": free_port(),
+            "RABBITMQ_MNESIA_BASE": self.folder / "data",
+            "RABBITMQ_LOG_BASE": self.folder,
+            "RABBITMQ_ENABLED_PLUGINS_FILE": self.folder / "plugins",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": erlang,
+            "RABBITMQ_CTL_ERL_ARGS": erlang,
+        }
+
+    def __exit__(self, *exception):
+        super().__exit__(*exception)
+        self.epmd.terminate()
+        self.epmd.wait()
+
+    def command(self):
+        settings = [f"{name}={value}" for name, value in self.environment.items()]
+        return ["env", *settings, find_program("rabbitmq-server")]
+
+    @property
+    def url(self):
+        return f"amqp://guest:guest@127.0.0.1:{self.port}//"

@@ -3,6 +3,7 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -178,7 +179,9 @@ class Command(BaseCommand):
         if number := attempt or job.attempt_count:
             heading = ["ATTEMPT", "OUTCOME", "STARTED", "FINISHED", "WORKER", "ERROR"]
             columns = ["number", "outcome", "started_at", "finished_at", "worker", "error"]
-            self.stdout.write("\n" + table([heading, *job.attempts.values_list(*columns)]))
+            self.stdout.write(
+                "\n" + table([heading, *map(attrgetter(*columns), job.all_attempts())])
+            )
             if text := read_output(job.pk, number, final=True)[0].removesuffix("\n"):
                 self.print_text(self.stdout, f"\nOutput of attempt {number}:\n{text}\n")
 

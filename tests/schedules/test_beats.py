@@ -1,0 +1,87 @@
+"""The scheduler's promises, on real beats."""
+
+import random
+from collections import defaultdict
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from tests.support.api import Api
+from tests.support.processes import descendants
+from tests.support.waiting import wait_until
+
+SECOND = timedelta(seconds=1)
+
+
+def start(site):
+    site.env["LOGOPS_TASK_MODULES"] = "tests.support.tasks"
+    site.up(command="web")
+    return Api(site)
+
+
+def slots_of(job):
+    first = datetime.fromisoformat(job["slot"])
+    return [first + number * SECOND for number in range(job["slot_count"] or 1)]
+
+
+def test_each_slot_is_accounted_for_once_through_killed_beats(any_site):
+    api, choose = start(any_site), random.Random(0).randrange
+    first_slots = {}
+    for number in range(200):
+        policies = {
+            "overlap": "skip" if number % 4 == 0 else "allow",
+            "grace": f"{1 + number % 9}s",
+        }
+        body = {"name": f"schedule {number}", "type": "test.add", "every": "1s"} | policies
+        schedule = api("POST", "schedules", body)
+        first_slots[schedule["id"]] = datetime.fromisoformat(schedule["next_run_at"])
+
+    def newest_job():
+        return [job["id"] for job in api("GET", "jobs?page_size=1")["results"]] or [0]
+
+    beats = [any_site.start("beat") for _ in range(3)]
+    for _ in range(12):
+        (before,) = newest_job()
+        wait_until(lambda: newest_job() > [before + 100])  # noqa: B023
+        victim = beats.pop(choose(2))
+        for process in descendants(victim):
+            process.kill()
+        any_site.kill(victim)
+        beats.append(any_site.start("beat"))
+    for beat in beats:
+        any_site.kill(beat)
+
+    slots = defaultdict(list)
+    wait_until(lambda: newest_job() == newest_job())
+    next_slots = {each["id"]: each["next_run_at"] for each in api.all("schedules?type=test.add")}
+    for job in api.all("jobs?type=test.add"):
+        slots[job["schedule"]] += slots_of(job)
+    for schedule, first in first_slots.items():
+        count = (datetime.fromisoformat(next_slots[schedule]) - first) // SECOND
+        assert count >= 5
+        assert sorted(slots[schedule]) == [first + number * SECOND for number in range(count)]
+
+
+def test_slow_task_overlaps_only_where_allowed_and_delays_no_other_schedule(any_site, tmp_path):
+    api = start(any_site)
+    for name, overlap, seconds in (
+        ("allow", "allow", 2),
+        ("skip", "skip", 2),
+        ("quick", "allow", 0),
+    ):
+        payload = {"file": str(tmp_path / name), "seconds": seconds}
+        body = {"name": name, "type": "test.span", "payload": payload, "overlap": overlap}
+        api("POST", "schedules", body | {"cron": "* * * * * ?", "misfire": "skip", "grace": "1s"})
+    for _ in range(2):
+        any_site.start("worker", "--queue", "default")
+    wait_until(lambda: api.all("queues")[0]["workers"] == 2)
+    any_site.start("beat")
+
+    def events(name):
+        file = tmp_path / name
+        return [line.split()[0] for line in file.read_text().splitlines()] if file.exists() else []
+
+    wait_until(lambda: events("skip").count("end") >= 3, 40)
+
+    assert all(earlier != later for earlier, later in pairwise(events("skip")))
+    assert events("allow")[:2] == ["start", "start"]
+    assert events("quick").count("end") >= 6
