@@ -81,49 +81,52 @@ class Transport(virtual.Transport):
 
     def __init__(self, client: Any, **options: Any) -> None:
         super().__init__(client, **options)
+        self.loop: Any = None
         self.bells: dict[str, int] = {}
-        self.rung = True
+        self.may_have_messages = True
 
     def register_with_event_loop(self, connection: Any, loop: Any) -> None:
-        def listen() -> None:
-            for channel in self.channels:
-                for queue in set(channel._active_queues) - self.bells.keys():
-                    with suppress(FileExistsError):
-                        os.mkfifo(channel.bell(queue), 0o600)
-                    # Open for writing too, or the pipe would always be readable once a ringer left.
-                    self.bells[queue] = os.open(channel.bell(queue), os.O_RDWR | os.O_NONBLOCK)
-                    loop.add_reader(self.bells[queue], hear, self.bells[queue])
+        self.loop = loop
+        loop.on_tick.add(self.before_waiting)
+        loop.call_repeatedly(POLL_SECONDS, self.deliver)
 
-        def hear(bell: int) -> None:
-            with suppress(BlockingIOError):
-                os.read(bell, 65_536)
-            self.rung = True
+    def before_waiting(self) -> None:
+        for channel in self.channels:
+            for queue in channel._active_queues:
+                if queue not in self.bells:
+                    self.listen(channel.bell(queue), queue)
+                # A slot has come free. Celery would sit on a message that was delivered from here.
+                if self.may_have_messages and channel.qos.can_consume():
+                    with suppress(BlockingIOError):
+                        os.write(self.bells[queue], b"\0")
 
-        def poll() -> None:
-            self.rung = True
+    def listen(self, bell: Path, queue: str) -> None:
+        bell.parent.mkdir(mode=0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            os.mkfifo(bell, 0o600)
+        # Open for writing too, or the pipe would always be readable once a ringer had left.
+        self.bells[queue] = os.open(bell, os.O_RDWR | os.O_NONBLOCK)
+        self.loop.add_reader(self.bells[queue], self.hear, self.bells[queue])
 
-        def deliver() -> None:
-            """Runs on every turn of the loop, since any of them may have freed a slot."""
-            listen()
-            for channel in self.channels:
-                while self.rung and channel._active_queues and channel.qos.can_consume():
-                    try:
-                        channel.drain_events()
-                    except Empty:
-                        self.rung = False
+    def hear(self, bell: int) -> None:
+        with suppress(BlockingIOError):
+            os.read(bell, 65_536)
+        self.deliver()
 
-        def stop_listening() -> None:
-            loop.on_tick.discard(deliver)
-            while self.bells:
-                _, bell = self.bells.popitem()
-                loop.remove(bell)
-                os.close(bell)
-
-        self.stop_listening = stop_listening
-        loop.on_tick.add(deliver)
-        loop.call_repeatedly(POLL_SECONDS, poll)
+    def deliver(self) -> None:
+        self.may_have_messages = True
+        for channel in self.channels:
+            while self.may_have_messages and channel._active_queues and channel.qos.can_consume():
+                try:
+                    channel.drain_events()
+                except Empty:
+                    self.may_have_messages = False
 
     def close_connection(self, connection: Any) -> None:
-        if self.bells:
-            self.stop_listening()
+        if self.loop:
+            self.loop.on_tick.discard(self.before_waiting)
+            while self.bells:
+                _, bell = self.bells.popitem()
+                self.loop.remove(bell)
+                os.close(bell)
         super().close_connection(connection)

@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connections
 
 DIALECTS = {
     "postgresql": {
-        "among": "= ANY(%s::bigint[])",
+        # The subquery hides the list's length, which would get each call a plan of its own.
+        "among": "= ANY((SELECT %s::bigint[])::bigint[])",
         "skip_locked": "FOR UPDATE SKIP LOCKED",
         "json": "::jsonb",
         "text": "::text",
@@ -32,21 +33,28 @@ PLAN_SECONDS = 2
 
 def execute(sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
     """Run a statement and return its rows, if it has any. `{among}` takes a list of ids."""
-    connection.ensure_connection()
-    database, statement = connection.connection, _in_dialect(sql, connection.vendor)
-    with connection.wrap_database_errors:
-        if connection.vendor == "sqlite":
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.connection is None:
+        database.ensure_connection()
+    with database.wrap_database_errors:
+        if database.vendor == "sqlite":
             adapted = [_for_sqlite(each) for each in parameters]
-            return list(database.execute(statement, adapted))
+            return list(database.connection.execute(_in_dialect(sql, "sqlite"), adapted))
 
-        import psycopg
-
-        # Planning costs more than running, so a statement that is repeated gets prepared. The
-        # comment retires its plan, which may have been made for a table that was still empty.
-        statement += f" -- {int(time.monotonic() / PLAN_SECONDS)}"
-        adapted = [_array(each) if isinstance(each, list) else each for each in parameters]
-        cursor = psycopg.Cursor(database).execute(statement, adapted)
+        cursor, statement = _prepared(database.connection, sql, time.monotonic() // PLAN_SECONDS)
+        cursor.execute(
+            statement, [_array(each) if type(each) is list else each for each in parameters]
+        )
         return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+@lru_cache(maxsize=32)
+def _prepared(connection: Any, sql: str, period: float) -> tuple[Any, str]:
+    """Planning costs more than running, so psycopg prepares a statement that is repeated. The
+    comment retires its plan, which may have been made for a table that was still empty."""
+    import psycopg
+
+    return psycopg.Cursor(connection), f"{_in_dialect(sql, 'postgresql')} -- {period}"
 
 
 @lru_cache(maxsize=64)

@@ -46,6 +46,16 @@ class TaskFilter(admin.SimpleListFilter):
         return queryset.filter(type=self.value()) if self.value() else queryset
 
 
+class StatusFilter(admin.SimpleListFilter):
+    title = parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return Status.choices
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset.with_status([self.value()]) if self.value() else queryset
+
+
 def rounded(duration: timedelta) -> str:
     digits = 3 if duration < timedelta(seconds=1) else 0
     return format_duration(timedelta(seconds=round(duration.total_seconds(), digits)))
@@ -54,7 +64,7 @@ def rounded(duration: timedelta) -> str:
 @admin.register(Job)
 class JobAdmin(HistoryAdmin):
     list_display = ["job", "state", "of_schedule", "queue", "tries", "run_at", "took", "note"]
-    list_filter = ["status", TaskFilter, "priority"]
+    list_filter = [StatusFilter, TaskFilter, "priority"]
     sortable_by = ()
     actions = ["cancel", "stop", "retry"]
     form = JobForm

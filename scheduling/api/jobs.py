@@ -67,7 +67,9 @@ class OutputQuery(serializers.Serializer):
 
 
 class JobFilter(django_filters.FilterSet):
-    status = django_filters.MultipleChoiceFilter(choices=Status.choices, distinct=False)
+    status = django_filters.MultipleChoiceFilter(
+        choices=Status.choices, method=lambda jobs, _, statuses: jobs.with_status(statuses)
+    )
     schedule = django_filters.NumberFilter(decimal_places=0)
 
     class Meta:

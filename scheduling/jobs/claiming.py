@@ -74,7 +74,7 @@ CLAIM = """
                 )
             ))
             AND EXISTS (SELECT 1 FROM scheduling_process WHERE id = %s AND state = 'RUNNING')
-        ORDER BY run_at, id LIMIT %s {skip_locked}
+        ORDER BY run_at, id LIMIT SIZE {skip_locked}
     )
     UPDATE scheduling_job
     SET status = 'RUNNING', attempt_count = attempt_count + 1, worker = %s, pid = %s,
@@ -118,8 +118,11 @@ def claim(lane: Lane, slot: Slot, *, now: datetime, size: int = 1) -> list[Runni
         if not has_room(lane):
             return []
         size = 1
-    where = [lane.queue, lane.type, lane.priority, now, slot.worker, size]
-    rows = sorted(sql.execute(CLAIM, [*where, slot.worker, slot.pid, now]))
+    where = [lane.queue, lane.type, lane.priority, now, slot.worker]
+    # With the size as a parameter, PostgreSQL would plan the statement anew each time.
+    rows = sorted(
+        sql.execute(CLAIM.replace("SIZE", str(size)), [*where, slot.worker, slot.pid, now])
+    )
     return [
         RunningJob(
             pk, lane.type, read_json(payload), attempt, now, schedule, due and sql.aware(due)

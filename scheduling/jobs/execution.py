@@ -16,11 +16,13 @@ from typing import NoReturn, TypeVar
 import psutil
 from django.core.exceptions import ValidationError
 from django.db import (
+    DEFAULT_DB_ALIAS,
     Error,
     IntegrityError,
     InterfaceError,
     OperationalError,
     connection,
+    connections,
     transaction,
 )
 from django.utils import timezone
@@ -55,6 +57,7 @@ class Executor:
 
     def __init__(self, worker: str) -> None:
         self.slot = Slot(worker, os.getpid())
+        self.database = connections[DEFAULT_DB_ALIAS]
         self.capture = Capture()
         self.group_sizes: dict[str, int] = {}
         self.working = threading.Event()
@@ -141,7 +144,7 @@ class Executor:
     def end(self, job: RunningJob) -> None:
         context.running = None
         self.capture.end()
-        if connection.connection and not connection.get_autocommit():
+        if self.database.connection and not self.database.autocommit:
             quit_process()  # The task left a transaction open, which would swallow our writes.
         if job.progress:
             persist(partial(save_progress, job))

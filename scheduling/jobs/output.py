@@ -69,6 +69,8 @@ class Capture:
     def __init__(self) -> None:
         self.reading, self.writing = os.pipe()
         os.set_blocking(self.reading, False)
+        self.unread = select.poll()
+        self.unread.register(self.reading, select.POLLIN)
         self.originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
         self.lock = threading.Lock()
         self.current: Unsaved | None = None
@@ -92,7 +94,8 @@ class Capture:
         sys.stdout.flush()
         sys.stderr.flush()
         with self.lock:
-            self._read()
+            if self.unread.poll(0):
+                self._read()
             if self.current and self.current.printed:
                 self.ended += self.current.take(everything=True)
             self.current = None

@@ -34,10 +34,14 @@ def queue_states() -> list[QueueState]:
             paused=name in paused,
             workers=sum(name in worker.queues for worker in workers),
             slots=sum(worker.slots for worker in workers if name in worker.queues),
-            pending=Job.objects.pending().filter(queue=name)[:MAX_COUNTED].count()
-            if name in pending
-            else 0,
+            pending=count_pending(name) if name in pending else 0,
             running=running.get(name, 0),
         )
         for name in sorted(names.union(*(worker.queues for worker in workers)))
     ]
+
+
+def count_pending(queue: str) -> int:
+    # In the order of the lanes, so that SQLite takes their index.
+    jobs = Job.objects.pending().filter(queue=queue).order_by("type", "priority")
+    return jobs.values("pk")[:MAX_COUNTED].count()

@@ -8,6 +8,7 @@ PENDING ──claim──> RUNNING ──> COMPLETED
 SKIPPED and MISSED rows never run: each stands for a range of a schedule's slots, and says why.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Self
 
@@ -54,6 +55,13 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def dead(self) -> Self:
         return self.filter(status=Status.FAILED)
+
+    def with_status(self, statuses: Collection[str]) -> Self:
+        # Nearly all jobs are completed. Asked for those, SQLite would still take the index on
+        # status over that of a filter that narrows things down.
+        if Status.COMPLETED in statuses:
+            return self.exclude(status__in=set(Status) - set(statuses))
+        return self.filter(status__in=statuses)
 
     def not_run(self) -> Self:
         return self.filter(status__in=NOT_RUN)
