@@ -145,6 +145,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="UsedKey",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                ("fingerprint", models.CharField(blank=True, max_length=64)),
+                ("used_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="FilePosition",
             fields=[
                 (

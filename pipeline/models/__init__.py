@@ -1,4 +1,5 @@
 from pipeline.models.generator import Generator
+from pipeline.models.keys import UsedKey
 from pipeline.models.records import LogRecord, RecordCounter, SourceTotal
 from pipeline.models.segments import Segment
 from pipeline.models.sources import FilePosition, Source, SourceStatistics, SourceStatus
@@ -13,4 +14,5 @@ __all__ = [
     "SourceStatistics",
     "SourceStatus",
     "SourceTotal",
+    "UsedKey",
 ]

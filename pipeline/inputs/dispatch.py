@@ -1,0 +1,60 @@
+"""Takes records that have no file position to storage: straight, or through Kafka."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from django import db
+
+from pipeline.models import UsedKey
+
+# Storage is imported late: the tasks and the URLs load this module before their process forks.
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Unavailable(Exception):
+    """The records could not be made durable. Send them again later."""
+
+
+class AlreadyStored(Exception):
+    pass
+
+
+def dispatch(source: str, frame: "pl.DataFrame", *, key: str | None = None) -> int:
+    """Return the number of records once all are durable, or raise Unavailable.
+
+    The same records under the same key are stored once, however often they are dispatched.
+    """
+    if frame.height:
+        with outages_as_unavailable():
+            store_once(source, frame, key)
+    return frame.height
+
+
+def store_once(
+    source: str, frame: "pl.DataFrame", key: str | None, advance: Callable[[], None] | None = None
+) -> None:
+    """Store in one transaction, so that no failure leaves a part for a retry to repeat."""
+    from pipeline.storage.batches import MAX_TABLE_BATCH, store
+
+    def use_key() -> None:
+        if key and not UsedKey.use(key)[1]:
+            raise AlreadyStored
+        if advance:
+            advance()
+
+    with suppress(AlreadyStored):
+        store(source, frame, advance=use_key, backlog=frame.height > MAX_TABLE_BATCH)
+
+
+@contextmanager
+def outages_as_unavailable() -> Iterator[None]:
+    from pipeline.storage.files import SegmentError
+
+    try:
+        yield
+    except (db.Error, OSError, SegmentError) as error:
+        if not db.connection.in_atomic_block:
+            db.connection.close()  # It may be broken, and the next use opens a new one.
+        raise Unavailable(f"Storage failed: {error}") from error
