@@ -9,7 +9,11 @@ from celery.schedules import crontab
 from redbeat import RedBeatSchedulerEntry
 
 app = Celery(broker=os.environ["BROKER"], fixups=[])
-app.conf.update(beat_scheduler="redbeat.RedBeatScheduler", beat_max_loop_interval=0.05)
+app.conf.update(
+    beat_scheduler="redbeat.RedBeatScheduler",
+    beat_max_loop_interval=0.05,
+    redbeat_lock_timeout=600,  # Or it loses its lock during the burst.
+)
 
 if __name__ == "__main__":
     due = datetime.fromtimestamp(int(sys.argv[2]), UTC)
