@@ -26,6 +26,7 @@ class SourceStatusInline(admin.TabularInline):
         "records",
         "rate",
         "lag",
+        "dropped",
         "problems",
         "reported_at",
     )
@@ -50,7 +51,7 @@ class SourceAdmin(SuperuserFieldsAdmin):
     search_fields = ("pattern", "name")
     inlines = (SourceStatusInline,)
     fieldsets = (
-        ("Which files", {"fields": Source.SUPERUSER_FIELDS}),
+        ("What is collected", {"fields": Source.SUPERUSER_FIELDS}),
         ("How they are read", {"fields": ("name", *OPTION_NAMES)}),
     )
     formfield_overrides = {TextField: {"widget": Textarea({"rows": 3, "cols": 40})}}

@@ -1,9 +1,11 @@
 from rest_framework.routers import SimpleRouter
 
+from pipeline.api.formats import CustomFormatViewSet
 from pipeline.api.inputs import GeneratorViewSet, SourceViewSet
 from pipeline.api.logs import LogViewSet
 
 router = SimpleRouter(trailing_slash=False)
 router.register("logs", LogViewSet, basename="logs")
 router.register("sources", SourceViewSet)
+router.register("formats", CustomFormatViewSet)
 router.register("generator", GeneratorViewSet, basename="generator")

@@ -14,9 +14,10 @@ class SettingsSerializer(serializers.ModelSerializer):
     """Applies the model's own checks, and keeps its SUPERUSER_FIELDS from everybody else."""
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        edited: Any = copy(self.instance) or Source()  # Only sources are created.
+        edited: Any = copy(self.instance) or self.Meta.model()
+        locked = getattr(edited, "SUPERUSER_FIELDS", ())
         for name, value in attrs.items():
-            guarded = name in edited.SUPERUSER_FIELDS and value != getattr(edited, name)
+            guarded = name in locked and value != getattr(edited, name)
             if guarded and not self.context["request"].user.is_superuser:
                 raise PermissionDenied(f"Only a superuser may set `{name}`.")
             setattr(edited, name, value)
@@ -27,7 +28,7 @@ class SettingsSerializer(serializers.ModelSerializer):
 class SourceStatusSerializer(serializers.ModelSerializer):
     class Meta:
         model = SourceStatus
-        fields = ("host", "files", "records", "rate", "lag", "errors", "reported_at")
+        fields = ("host", "files", "records", "rate", "lag", "dropped", "errors", "reported_at")
 
 
 class SourceSerializer(SettingsSerializer):
@@ -39,7 +40,7 @@ class SourceSerializer(SettingsSerializer):
 
 
 class SourceViewSet(viewsets.ModelViewSet):
-    """The files that collectors follow. Only a superuser decides which paths those are."""
+    """The files and syslog ports that collectors read. Only a superuser decides which."""
 
     queryset = Source.objects.prefetch_related("statuses")
     serializer_class = SourceSerializer

@@ -1,4 +1,4 @@
-"""The `collect` process: follows every source's files and jobs' output, and runs the generator.
+"""The `collect` process: follows files, syslog and jobs' output, and runs the generator.
 
 It polls, which works alike on every file system. Any number of collectors may run: the guarded
 move of a position decides which of them stores a batch.
@@ -17,13 +17,14 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import F, QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from pipeline.inputs.discovery import Found, Scan
 from pipeline.inputs.follower import POLL_INTERVAL, Follower, is_outage
 from pipeline.inputs.generator import SharedGenerator
 from pipeline.inputs.opening import cause
+from pipeline.inputs.syslog import MAX_CONNECTIONS, Listener
 from pipeline.models import Source, SourceStatus
 from pipeline.models.sources import REPORT_INTERVAL
 from pipeline.paths import live_name, printable
@@ -49,6 +50,8 @@ class Collector:
         self.source_rows: list[dict[str, Any]] = []
         self.scan = Scan([])
         self.followers: dict[str, Follower] = {}
+        self.listeners: dict[int, Listener] = {}
+        self.unbound: dict[int, dict[str, str]] = {}  # Why a syslog source has no listener.
         self.departed: set[str] = set()  # Followed still, though no scan finds them any more.
         self.reports: dict[int, tuple[float, dict[str, Any]]] = {}
         self.reloaded_at = self.scanned_at = self.reported_at = -math.inf
@@ -57,6 +60,7 @@ class Collector:
         """Look at every file, store for a bounded time, and return how long to wait."""
         if now >= self.reloaded_at + RELOAD_INTERVAL:
             self.reload_sources()
+            self.listen()
             self.reloaded_at = now
         if now >= self.scanned_at + RESCAN_INTERVAL or not self.scan.is_current():
             self.rescan(now)
@@ -78,7 +82,9 @@ class Collector:
 
     def reload_sources(self) -> None:
         mine = Source.objects.filter(enabled=True, host__in=["", settings.LOGOPS_HOST_NAME])
-        rows: list[dict[str, Any]] = [dict(row) for row in mine.order_by("pk").values()]
+        columns = [field.attname for field in Source._meta.fields]
+        edits = ["custom_format__kind", "custom_format__definition"]
+        rows: list[dict[str, Any]] = list(mine.order_by("pk").values(*columns, *edits))
         if rows == self.source_rows:
             return
         unchanged = {row["id"] for row in rows if row in self.source_rows}
@@ -87,11 +93,23 @@ class Collector:
         for key, follower in list(self.followers.items()):
             if follower.found.source.pk not in unchanged:
                 self.drop(key)
-        self.sources = {row["id"]: Source(**row) for row in rows}
+        for pk in self.listeners.keys() - unchanged:
+            self.listeners.pop(pk).close()
+        self.sources = {row["id"]: Source(**{name: row[name] for name in columns}) for row in rows}
         self.source_rows, self.scanned_at = rows, -math.inf
 
+    def listen(self) -> None:
+        self.unbound = {}
+        for pk, source in self.sources.items():
+            if source.is_syslog and pk not in self.listeners:
+                try:
+                    self.listeners[pk] = Listener(source)
+                except (OSError, UnicodeError) as error:
+                    self.unbound[pk] = {source.pattern: cause(error)}
+
     def rescan(self, now: float) -> None:
-        self.scan, self.scanned_at = Scan(list(self.sources.values())), now
+        self.scan = Scan([source for source in self.sources.values() if not source.is_syslog])
+        self.scanned_at = now
         for key, found in self.scan.files.items():
             follower = self.followers.get(key)
             if follower is None:
@@ -123,6 +141,8 @@ class Collector:
         self.departed.discard(key)
 
     def close(self) -> None:
+        while self.listeners:
+            self.listeners.popitem()[1].close()
         for key in list(self.followers):
             self.drop(key)
 
@@ -134,9 +154,13 @@ class Collector:
             by_source[follower.found.source.pk].append(follower)
         for pk, followers in by_source.items():
             errors = self.scan.errors[pk] | {f.file.path: f.error for f in followers if f.error}
+            errors |= self.unbound.get(pk, {})
+            lag = sum(follower.lag for follower in followers)
+            if listener := self.listeners.get(pk):
+                errors, lag = listener.errors(), listener.waiting_bytes
             status = {
                 "files": len(followers),
-                "lag": sum(follower.lag for follower in followers),
+                "lag": lag,
                 "errors": {
                     printable(path): printable(error)
                     for path, error in islice(errors.items(), MAX_ERRORS_SHOWN)
@@ -144,7 +168,7 @@ class Collector:
             }
             then, reported = self.reports.get(pk, (now, None))
             if status != reported or now >= then + REPORT_INTERVAL.total_seconds():
-                status_of(self.sources[pk]).update(**status, reported_at=timezone.now())
+                self.sources[pk].status_here().update(**status, reported_at=timezone.now())
                 self.reports[pk] = (now, status)
 
 
@@ -152,22 +176,18 @@ def rank(follower: Follower) -> tuple[bool, bool]:
     return follower.file.compressed, live_name(follower.file.path) != follower.file.path
 
 
-def status_of(source: Source) -> QuerySet[SourceStatus]:
-    return SourceStatus.objects.filter(source=source, host=settings.LOGOPS_HOST_NAME)
-
-
 def count_records(source: Source, batch: Sized) -> None:
-    status_of(source).update(records=F("records") + len(batch))
+    source.status_here().update(records=F("records") + len(batch))
 
 
 def raise_open_file_limit() -> int:
     """Allow this process as many open files as it may need, and return how many to follow."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MAX_FILES + SPARE_DESCRIPTORS
+    wanted = MAX_FILES + MAX_CONNECTIONS + SPARE_DESCRIPTORS
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     if 0 <= soft < allowed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return allowed - SPARE_DESCRIPTORS
+    return min(MAX_FILES, allowed - SPARE_DESCRIPTORS)
 
 
 def log_waiting_output(now: float) -> float:
@@ -211,9 +231,11 @@ def run_collector() -> None:
     ]
     for thread in threads:
         thread.start()
+    collector = Collector(max_files=raise_open_file_limit())
     try:
-        repeat(Collector(max_files=raise_open_file_limit()).step, stopping, name="collector")
+        repeat(collector.step, stopping, name="collector")
     finally:
         stopping.set()
+        collector.close()
         for thread in threads:
             thread.join()

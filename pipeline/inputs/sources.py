@@ -1,3 +1,4 @@
+from django.core.exceptions import ValidationError
 from django.core.management import CommandError
 
 from pipeline.models import Source
@@ -5,8 +6,12 @@ from pipeline.paths import ProtectedPath, absolute, is_protected
 
 
 def watch(pattern: str) -> Source:
-    """Make sure that an enabled source collects this file, folder or glob."""
-    pattern = absolute(pattern)
-    if is_protected(pattern):
+    """Make sure that an enabled source collects this file, folder, glob or syslog address."""
+    if (source := Source(pattern=pattern)).is_syslog:
+        try:
+            source.clean()
+        except ValidationError as error:
+            raise CommandError(f"Cannot watch {pattern}. {error.messages[0]}") from None
+    elif is_protected(pattern := absolute(pattern)):
         raise CommandError(f"Cannot watch {pattern}: {ProtectedPath()}.")
     return Source.objects.update_or_create(pattern=pattern, defaults={"enabled": True})[0]

@@ -11,6 +11,50 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="CustomFormat",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.SlugField(
+                        help_text="For a source's format, --format and ?format=.",
+                        max_length=100,
+                        unique=True,
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("pattern", "Pattern with named groups"),
+                            ("nginx", "nginx log_format"),
+                        ],
+                        default="pattern",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "definition",
+                    models.TextField(
+                        help_text="A pattern's groups time, level and message fill those parts of the record, and its other groups are fields. For nginx, paste the string or the whole directive."
+                    ),
+                ),
+                (
+                    "sample",
+                    models.TextField(
+                        blank=True,
+                        help_text="Lines to try it on. They are kept with it.",
+                        max_length=100000,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="LogRecord",
             fields=[
                 ("id", models.BigIntegerField(primary_key=True, serialize=False)),
@@ -39,74 +83,6 @@ class Migration(migrations.Migration):
             options={
                 "default_permissions": ("add", "view"),
             },
-        ),
-        migrations.CreateModel(
-            name="Source",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "pattern",
-                    models.CharField(
-                        help_text="A file, a folder, or a glob such as /var/log/**/*.log.",
-                        max_length=1000,
-                        unique=True,
-                    ),
-                ),
-                (
-                    "exclude",
-                    models.TextField(
-                        blank=True,
-                        help_text="Globs for names or whole paths to pass over, one a line.",
-                    ),
-                ),
-                (
-                    "host",
-                    models.CharField(
-                        blank=True,
-                        help_text="Collect on this host only. Empty: on every host.",
-                        max_length=255,
-                    ),
-                ),
-                ("enabled", models.BooleanField(default=True)),
-                (
-                    "name",
-                    models.CharField(
-                        blank=True,
-                        help_text="The records' source. Empty: each file's path.",
-                        max_length=200,
-                    ),
-                ),
-                (
-                    "format",
-                    models.CharField(blank=True, help_text="Empty: recognise it.", max_length=100),
-                ),
-                (
-                    "timezone",
-                    models.CharField(
-                        blank=True,
-                        help_text="For times that name no zone. Empty: the site's.",
-                        max_length=100,
-                    ),
-                ),
-                ("encoding", models.CharField(default="utf-8", max_length=50)),
-                (
-                    "date_order",
-                    models.CharField(
-                        blank=True,
-                        help_text="Of dates such as 01/02/2024: dmy, mdy or ymd.",
-                        max_length=3,
-                    ),
-                ),
-                (
-                    "created_at",
-                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
-                ),
-            ],
         ),
         migrations.CreateModel(
             name="SourceStatistics",
@@ -342,6 +318,88 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Source",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "pattern",
+                    models.CharField(
+                        help_text="A file, a folder, or a glob such as /var/log/**/*.log. Or syslog://:5514, to receive syslog on that port of 127.0.0.1.",
+                        max_length=1000,
+                        unique=True,
+                    ),
+                ),
+                (
+                    "exclude",
+                    models.TextField(
+                        blank=True,
+                        help_text="Globs for names or whole paths to pass over, one a line.",
+                    ),
+                ),
+                (
+                    "host",
+                    models.CharField(
+                        blank=True,
+                        help_text="Collect on this host only. Empty: on every host.",
+                        max_length=255,
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True,
+                        help_text="The records' source. Empty: each file's path.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "format",
+                    models.CharField(
+                        blank=True,
+                        help_text="A built-in or custom format. Empty: recognise it.",
+                        max_length=100,
+                    ),
+                ),
+                (
+                    "timezone",
+                    models.CharField(
+                        blank=True,
+                        help_text="For times that name no zone. Empty: the site's.",
+                        max_length=100,
+                    ),
+                ),
+                ("encoding", models.CharField(default="utf-8", max_length=50)),
+                (
+                    "date_order",
+                    models.CharField(
+                        blank=True,
+                        help_text="Of dates such as 01/02/2024: dmy, mdy or ymd.",
+                        max_length=3,
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "custom_format",
+                    models.ForeignKey(
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="sources",
+                        to="pipeline.customformat",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="SourceStatus",
             fields=[
                 (
@@ -359,6 +417,10 @@ class Migration(migrations.Migration):
                 (
                     "lag",
                     models.BigIntegerField(default=0, help_text="Bytes that wait to be stored."),
+                ),
+                (
+                    "dropped",
+                    models.BigIntegerField(default=0, help_text="Syslog messages that were lost."),
                 ),
                 ("errors", models.JSONField(default=dict)),
                 ("reported_at", models.DateTimeField(default=django.utils.timezone.now)),

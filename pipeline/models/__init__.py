@@ -1,3 +1,4 @@
+from pipeline.models.formats import CustomFormat
 from pipeline.models.generator import Generator
 from pipeline.models.keys import UsedKey
 from pipeline.models.records import LogRecord, RecordCounter, SourceTotal
@@ -5,6 +6,7 @@ from pipeline.models.segments import Segment
 from pipeline.models.sources import FilePosition, Source, SourceStatistics, SourceStatus
 
 __all__ = [
+    "CustomFormat",
     "FilePosition",
     "Generator",
     "LogRecord",

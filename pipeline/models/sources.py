@@ -1,12 +1,15 @@
-"""Which files are collected, how far each has been read, and how that is going."""
+"""What is collected, how far each file has been read, and how that is going."""
 
+import re
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.timezone import now
 
+from pipeline.models.formats import CustomFormat
 from pipeline.parser_options import OPTION_NAMES, parser_options
 from pipeline.paths import is_protected
 
@@ -14,16 +17,19 @@ if TYPE_CHECKING:
     from pipeline.parsing.parser import Options
 
 REPORT_INTERVAL = timedelta(seconds=30)  # A collector reports this often when nothing changes.
+SYSLOG = "syslog://"
+SYSLOG_ADDRESS = re.compile(rf"{SYSLOG}([A-Za-z0-9.-]{{0,63}}|\[[0-9A-Fa-f:.]+\]):([0-9]{{1,5}})")
 
 
 class Source(models.Model):
-    # These decide which paths are read, so only a superuser sets them.
+    # These decide which paths are read and which ports opened, so only a superuser sets them.
     SUPERUSER_FIELDS = ("pattern", "exclude", "host", "enabled")
 
     pattern = models.CharField(
         max_length=1000,
         unique=True,
-        help_text="A file, a folder, or a glob such as /var/log/**/*.log.",
+        help_text="A file, a folder, or a glob such as /var/log/**/*.log. "
+        "Or syslog://:5514, to receive syslog on that port of 127.0.0.1.",
     )
     exclude = models.TextField(
         blank=True, help_text="Globs for names or whole paths to pass over, one a line."
@@ -35,7 +41,13 @@ class Source(models.Model):
     name = models.CharField(
         max_length=200, blank=True, help_text="The records' source. Empty: each file's path."
     )
-    format = models.CharField(max_length=100, blank=True, help_text="Empty: recognise it.")
+    format = models.CharField(
+        max_length=100, blank=True, help_text="A built-in or custom format. Empty: recognise it."
+    )
+    # Follows `format`, so that the database keeps a format that is in use.
+    custom_format = models.ForeignKey(
+        CustomFormat, models.PROTECT, null=True, editable=False, related_name="sources"
+    )
     timezone = models.CharField(
         max_length=100, blank=True, help_text="For times that name no zone. Empty: the site's."
     )
@@ -48,9 +60,18 @@ class Source(models.Model):
     def __str__(self) -> str:
         return self.name or self.pattern
 
+    def save(self, **options: Any) -> None:
+        self.custom_format = CustomFormat.objects.filter(name=self.format).first()
+        super().save(**options)
+
     def clean(self) -> None:
         errors = {}
-        if self.pattern and not self.pattern.startswith("/"):
+        if self.is_syslog:
+            if not 0 < self.address[1] < 65536:
+                errors["pattern"] = "Give a port, as in syslog://:5514 or syslog://0.0.0.0:5514."
+            if self.format:
+                errors["format"] = "Leave it empty: the format in a syslog message is recognised."
+        elif self.pattern and not self.pattern.startswith("/"):
             errors["pattern"] = f"{self.pattern} is not a full path. Start it with a slash."
         elif self.pattern and is_protected(self.pattern):
             errors["pattern"] = f"{self.pattern} is part of logops's own data or secrets."
@@ -64,6 +85,17 @@ class Source(models.Model):
             raise ValidationError(errors)
 
     @property
+    def is_syslog(self) -> bool:
+        return self.pattern.startswith(SYSLOG)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """Where to receive syslog. The port is 0 if the pattern names none."""
+        found = SYSLOG_ADDRESS.fullmatch(self.pattern)
+        host, port = found.groups() if found else ("", 0)
+        return host.strip("[]") or "127.0.0.1", int(port)
+
+    @property
     def state(self) -> str:
         if not self.enabled:
             return "disabled"
@@ -71,7 +103,10 @@ class Source(models.Model):
             return "no collector"
         if any(status.errors for status in self.current_statuses()):
             return "errors"
-        return "collecting" if self.total("files") else "no files"
+        return "collecting" if self.is_syslog or self.total("files") else "no files"
+
+    def status_here(self) -> "models.QuerySet[SourceStatus]":
+        return SourceStatus.objects.filter(source=self, host=settings.LOGOPS_HOST_NAME)
 
     def current_statuses(self) -> list["SourceStatus"]:
         since = now() - 3 * REPORT_INTERVAL
@@ -111,6 +146,7 @@ class SourceStatus(Metered):
     host = models.CharField(max_length=255)
     files = models.PositiveIntegerField(default=0)
     lag = models.BigIntegerField(default=0, help_text="Bytes that wait to be stored.")
+    dropped = models.BigIntegerField(default=0, help_text="Syslog messages that were lost.")
     errors = models.JSONField(default=dict)  # Path -> cause.
     reported_at = models.DateTimeField(default=now)
 

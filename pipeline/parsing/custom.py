@@ -1,6 +1,7 @@
 """Formats made from a description: a pattern, an nginx `log_format`, a W3C `#Fields` line."""
 
 import re
+from functools import lru_cache
 
 import polars as pl
 
@@ -35,6 +36,7 @@ _W3C_NAMES = {
 }
 
 
+@lru_cache(maxsize=256)
 def from_pattern(name: str, pattern: str, *, multiline: bool = True) -> Format:
     """A format whose lines start with the pattern. Raise ValueError if it is not sound."""
     if len(pattern) > MAX_PATTERN:

@@ -1,6 +1,7 @@
 import gzip
 import os
 import shutil
+import warnings
 from contextlib import closing, suppress
 
 import pytest
@@ -88,14 +89,27 @@ def test_megabytes_of_nuls_before_a_line_give_only_that_line(collector, source, 
     assert stored() == ["hello"]
 
 
-def test_a_longer_file_on_a_reused_inode_is_read_whole(collector, source, log, folder):
-    append(log, text(numbered(0, 5)))
+def recreate_on_the_same_inode(old, new):
+    inode = old.stat().st_ino
+    old.unlink()
+    for number in range(2000):  # Other free inodes may be handed out first.
+        (spare := old.with_name(f".{number}")).touch()
+        if spare.stat().st_ino == inode:
+            return spare.rename(new)
+    warnings.warn("This file system did not reuse the inode.", stacklevel=1)
+    return new
+
+
+@pytest.mark.parametrize("name", ["a.log", "b.log"])
+@pytest.mark.parametrize("heading", [[], ["the same heading"] * 100], ids=["unlike", "alike"])
+def test_a_longer_file_on_a_reused_inode_is_read_whole(collector, source, log, name, heading):
+    old, new = heading + numbered(0, 5), heading + numbered(10, 30)
+    append(log, text(old))
     collector.run()
     collector.restart()
-    # Only a rewrite is sure to keep the inode; to the collector it is the same thing.
-    log.rename(folder / "b.log").write_text(text(numbered(10, 30)))
+    append(recreate_on_the_same_inode(log, log.with_name(name)), text(new))
     collector.run()
-    assert stored(source=str(folder / "b.log")) == numbered(10, 30)
+    assert stored() == old + new
 
 
 @pytest.mark.parametrize("name", ["a.log.1", "a.log-20250131", "a-2025-01-31.log", "anything"])
