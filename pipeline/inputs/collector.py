@@ -21,7 +21,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from pipeline.inputs.discovery import Found, Scan
-from pipeline.inputs.follower import POLL_INTERVAL, Follower, is_outage
+from pipeline.inputs.follower import POLL_INTERVAL, Follower, is_outage, serve_together
 from pipeline.inputs.generator import SharedGenerator
 from pipeline.inputs.opening import cause
 from pipeline.inputs.syslog import MAX_CONNECTIONS, Listener
@@ -41,6 +41,9 @@ FAILURE_WAIT = 1
 MAX_FILES = 10_000
 SPARE_DESCRIPTORS = 100  # For the database, segments and imports.
 MAX_ERRORS_SHOWN = 20
+MAX_TOGETHER = 50  # Files in one transaction: bounds how long others wait for SQLite's one writer.
+FILES_A_TURN = 250
+MAX_TURNS = 4
 
 
 class Collector:
@@ -53,6 +56,7 @@ class Collector:
         self.listeners: dict[int, Listener] = {}
         self.unbound: dict[int, dict[str, str]] = {}  # Why a syslog source has no listener.
         self.departed: set[str] = set()  # Followed still, though no scan finds them any more.
+        self.turn = 0
         self.reports: dict[int, tuple[float, dict[str, Any]]] = {}
         self.reloaded_at = self.scanned_at = self.reported_at = -math.inf
 
@@ -64,21 +68,41 @@ class Collector:
             self.reloaded_at = now
         if now >= self.scanned_at + RESCAN_INTERVAL or not self.scan.is_current():
             self.rescan(now)
-        waiting = [follower for follower in self.followers.values() if follower.poll(now)]
-
-        # One batch each, the longest unserved first, so that no backlog starves a quiet file.
-        deadline = time.monotonic() + POLL_INTERVAL
-        for follower in sorted(waiting, key=lambda follower: follower.served_at):
-            if follower.due_at <= now:
-                follower.serve(now)
-                if time.monotonic() >= deadline:
-                    break
-
+        waiting = [follower for follower in self.to_poll(now) if follower.poll(now)]
+        self.serve([follower for follower in waiting if follower.due_at <= now], now)
         for key in [key for key in self.departed if self.followers[key].is_spent(now)]:
             self.drop(key)
         if now >= self.reported_at + MIN_REPORT_INTERVAL:
             self.report(now)
         return min([POLL_INTERVAL, *(follower.due_at - now for follower in waiting)])
+
+    def to_poll(self, now: float) -> list[Follower]:
+        """Every file, unless there are many: then those that have long been quiet take turns."""
+        turns = min(MAX_TURNS, math.ceil(len(self.followers) / FILES_A_TURN))
+        if turns < 2 or self.scanned_at == now:
+            return list(self.followers.values())
+        self.turn += 1
+        return [
+            follower
+            for number, follower in enumerate(self.followers.values(), self.turn)
+            if number % turns == 0 or not follower.is_dormant(now)
+        ]
+
+    def serve(self, due: list[Follower], now: float) -> None:
+        """One batch each, the longest unserved first, so that no backlog starves a quiet file."""
+        deadline = time.monotonic() + POLL_INTERVAL
+        due.sort(key=lambda follower: follower.served_at)
+        for start in range(0, len(due), MAX_TOGETHER):
+            followers = due[start : start + MAX_TOGETHER]
+            for source in {follower.found.source for follower in followers}:
+                serve_together([each for each in followers if each.found.source == source], now)
+            for follower in followers:
+                if follower.due_at <= now:
+                    follower.serve(now)
+                    if time.monotonic() >= deadline:
+                        return
+            if time.monotonic() >= deadline:
+                return
 
     def reload_sources(self) -> None:
         mine = Source.objects.filter(enabled=True, host__in=["", settings.LOGOPS_HOST_NAME])

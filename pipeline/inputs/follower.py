@@ -17,6 +17,7 @@ from pipeline.inputs.positions import Duplicate, StalePosition, holds, resume
 
 if TYPE_CHECKING:
     from pipeline.inputs.readers import FileReader
+    from pipeline.parsing.parser import Flush
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +70,9 @@ class Follower:
     def is_spent(self, now: float) -> bool:
         """Whether a file that has left its folder can be let go."""
         return self.due_at == math.inf and now > max(self.changed_at, self.renamed_at) + LINE_WAIT
+
+    def is_dormant(self, now: float) -> bool:
+        return now > self.changed_at + LINE_WAIT and self.check_at == self.due_at == math.inf
 
     def poll(self, now: float) -> bool:
         """Notice a change, and return whether there is anything to store, now or later."""
@@ -124,24 +128,32 @@ class Follower:
     def store_batch(self, now: float) -> None:
         if self.reader is None:
             self.read_at = math.inf
-            return
+        elif self.reader.store_batch(self.flush(now)):
+            self.read_at, self.error = now, ""
+        else:
+            self.caught_up(now)
+
+    def flush_times(self) -> tuple[float, float]:
+        """When an open record is to be stored, and when an unfinished line."""
+        if self.file.compressed:
+            return -math.inf, -math.inf  # Unless it is whole, reading it fails.
+        all_at = self.changed_at + LINE_WAIT
+        if self.reader and (self.file.name != self.reader.position.path or self.file.moved):
+            all_at = max(self.changed_at, self.renamed_at) + ROTATED_LINE_WAIT
+        return self.changed_at + RECORD_WAIT, all_at
+
+    def flush(self, now: float) -> "Flush":
         from pipeline.parsing.parser import Flush
 
-        lines_at, all_at = self.changed_at + RECORD_WAIT, self.changed_at + LINE_WAIT
-        if self.file.compressed:
-            lines_at = all_at = now  # Unless it is whole, reading it fails.
-        elif self.file.name != self.reader.position.path or self.file.moved:
-            all_at = max(self.changed_at, self.renamed_at) + ROTATED_LINE_WAIT
-        flush = Flush.ALL if now >= all_at else Flush.LINES if now >= lines_at else Flush.NONE
-        if self.reader.store_batch(flush):
-            self.read_at = now
-        elif self.reader.pending:
-            self.read_at = next((at for at in (lines_at, all_at) if at > now), math.inf)
-        else:
-            self.read_at = math.inf
-            if self.file.compressed:
-                self.reader = None
-        self.error = ""
+        lines_at, all_at = self.flush_times()
+        return Flush.ALL if now >= all_at else Flush.LINES if now >= lines_at else Flush.NONE
+
+    def caught_up(self, now: float) -> None:
+        self.served_at, self.read_at, self.error = now, math.inf, ""
+        if self.reader and self.reader.pending:
+            self.read_at = next((at for at in self.flush_times() if at > now), math.inf)
+        elif self.file.compressed:
+            self.reader = None
 
     @contextmanager
     def keeping_errors(self, now: float) -> Iterator[None]:
@@ -173,3 +185,16 @@ class Follower:
 
     def start_over(self, at: float) -> None:
         self.reader, self.read_at, self.check_at = None, math.inf, at
+
+
+def serve_together(followers: list[Follower], now: float) -> None:
+    """Serve those of one source's files that can share a batch. The others stay due."""
+    by_reader = {each.reader: each for each in followers if each.reader and not each.remainders}
+    if len(by_reader) < 2:
+        return
+    from pipeline.inputs.together import store_together
+
+    # Nothing is stored then, and each file meets the trouble again when it is served alone.
+    with suppress(Exception):
+        for reader in store_together({key: each.flush(now) for key, each in by_reader.items()}):
+            by_reader[reader].caught_up(now)

@@ -130,9 +130,12 @@ class Reader:
             store(
                 self.name, parsed.frame, advance=lambda: self.advance(parsed), backlog=batch.backlog
             )
-            self.state = parsed.state
-            self.stored_records += parsed.frame.height
-            self.stored_bytes += parsed.consumed
+            self.note_stored(parsed)
+
+    def note_stored(self, parsed: Parsed) -> None:
+        self.state = parsed.state
+        self.stored_records += parsed.frame.height
+        self.stored_bytes += parsed.consumed
 
 
 class FileReader(Reader):
@@ -186,6 +189,10 @@ class FileReader(Reader):
         return max(len(self.pending), length - self.position.offset)
 
     def advance(self, parsed: Parsed) -> None:
+        self.move_past(parsed)
+        super().advance(parsed)
+
+    def move_past(self, parsed: Parsed) -> None:
         head = self.head_after(parsed.consumed)
         move(
             self.position,
@@ -196,7 +203,6 @@ class FileReader(Reader):
             state=parsed.state,
             written_at=self.written_at,
         )
-        super().advance(parsed)
 
     def forget(self, count: int) -> None:
         if count:
