@@ -21,19 +21,16 @@ REDBEAT_PEER = "benchmarks.peers.redbeat_burst"
 
 
 def create(documents: list[dict[str, Any]]) -> None:
-    from django.db import transaction
-
     from scheduling.models import Schedule
-    from scheduling.schedules.bulk import insert
     from scheduling.schedules.documents import read_document
-    from scheduling.schedules.editing import apply_changes
+    from scheduling.schedules.editing import apply_changes, save
 
-    schedules = [Schedule(name=f"schedule {number}") for number in range(len(documents))]
-    for schedule, document in zip(schedules, documents, strict=True):
-        fields = read_document(document | {"type": "bench.single", "overlap": "allow"})
-        apply_changes(schedule, fields, by="", now=datetime.now(UTC))
-    with transaction.atomic():
-        insert(schedules, by="")
+    edits = []
+    for number, document in enumerate(documents):
+        fixed = {"name": f"schedule {number}", "type": "bench.single", "overlap": "allow"}
+        fields = read_document(document | fixed)
+        edits.append(apply_changes(Schedule(), fields, by="", now=datetime.now(UTC)))
+    save(edits, by="")
 
 
 def watch(until: datetime, *, editing: bool) -> list[float]:

@@ -1,4 +1,5 @@
 import copy
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -11,8 +12,9 @@ from scheduling.jobs.options import READERS, Priority
 from scheduling.jobs.registry import all_tasks
 from scheduling.jobs.submission import prepare
 from scheduling.models import Job
-from scheduling.models.schedules import DEFINITION, JOB_OPTIONS, Schedule
+from scheduling.models.schedules import DEFINITION, JOB_OPTIONS, TIMES, Schedule, blaming
 from scheduling.schedules.editing import apply_changes
+from scheduling.triggers.zones import parse_zone, read_time
 
 
 class WorkForm(forms.ModelForm):
@@ -72,7 +74,36 @@ class JobForm(WorkForm):
         self.instance = prepare(data["type"], data["payload"], **options)
 
 
+class WallTime(forms.Field):
+    """What the clocks show in the schedule's zone. `in_zone` makes a moment of it."""
+
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, "%Y-%m-%dT%H:%M:%S")
+
+    def __init__(self, *, help_text: str = "", **kwargs: Any) -> None:
+        super().__init__(help_text=f"{help_text} In the schedule's time zone.".strip(), **kwargs)
+
+    def to_python(self, value: Any) -> datetime | None:
+        try:
+            return datetime.fromisoformat(value) if value else None
+        except ValueError:
+            raise ValidationError("Give a date and a time.") from None
+
+
+def in_zone(answers: dict[str, Any], zone: str) -> dict[str, Any]:
+    """The answers of a form, with each wall time as a moment. Raise ValidationError."""
+    moments = {}
+    for name, value in answers.items():
+        if isinstance(value, datetime):
+            with blaming(name):
+                moments[name] = read_time(value, parse_zone(zone))
+    return answers | moments
+
+
 class ScheduleForm(WorkForm):
+    at = WallTime(required=False, help_text="Once.")
+    starts_at = WallTime(required=False)
+    ends_at = WallTime(required=False)
+
     class Meta:
         model = Schedule
         fields = DEFINITION
@@ -83,13 +114,22 @@ class ScheduleForm(WorkForm):
         if "enabled" in self.fields:
             # A page that was opened before someone paused the schedule must not resume it.
             self.fields["enabled"].show_hidden_initial = True
+        # An inferred dialect would be in the way of the next expression.
+        self.initial["dialect"] = self.instance.needed_dialect
+        for name in TIMES:
+            if moment := getattr(self.instance, name):
+                wall = moment.astimezone(self.instance.zone)
+                self.initial[name] = wall.replace(tzinfo=None, microsecond=0)
 
     def changes(self) -> dict[str, Any]:
-        names = self.changed_data if self.instance.pk else self.cleaned_data
+        names = set(self.changed_data if self.instance.pk else self.cleaned_data)
+        # Each of these is read in the light of the other.
+        if names & {"cron", "dialect"}:
+            names |= {"cron", "dialect"}
+        if "timezone" in names:
+            names |= set(TIMES)
         changes = {name: self.cleaned_data[name] for name in names}
-        if "cron" in changes and "dialect" not in changes:
-            changes["dialect"] = ""  # It described the old expression.
-        return changes
+        return in_zone(changes, self.cleaned_data["timezone"])
 
     def rehearse(self) -> None:
         apply_changes(copy.copy(self.instance), self.changes(), by="", now=timezone.now())
@@ -97,13 +137,9 @@ class ScheduleForm(WorkForm):
 
 class PauseForm(forms.Form):
     reason = forms.CharField(max_length=500, required=False, widget=forms.TextInput({"size": 60}))
-    until = forms.SplitDateTimeField(
-        required=False, widget=AdminSplitDateTime, help_text="Leave empty to resume it by hand."
-    )
+    until = WallTime(required=False, help_text="Leave empty to resume it by hand.")
 
 
 class BackfillForm(forms.Form):
-    start = forms.SplitDateTimeField(widget=AdminSplitDateTime)
-    end = forms.SplitDateTimeField(
-        widget=AdminSplitDateTime, help_text="Each slot in this range that has no job gets one."
-    )
+    start = WallTime()
+    end = WallTime(help_text="Each slot in this range that has no job gets one.")

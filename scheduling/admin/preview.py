@@ -8,8 +8,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from scheduling.admin.forms import in_zone
 from scheduling.jobs.registry import all_tasks
-from scheduling.models.schedules import TRIGGERS, Schedule
+from scheduling.models.schedules import TRIGGERS, Schedule, site_zone
 from scheduling.triggers.preview import DEFAULT_COUNT, preview
 
 TIMING_FIELDS = (*TRIGGERS, "dialect", "timezone", "calendar", "starts_at", "ends_at")
@@ -28,10 +29,13 @@ class Preview:
 def preview_of_form(form: Any) -> Preview:
     """For a form that has been cleaned, and need not be complete."""
     given = {name: form.cleaned_data.get(name) for name in ("type", "payload", *TIMING_FIELDS)}
-    draft = Schedule(**{name: value for name, value in given.items() if value is not None})
-    if draft.cron and form.data.get("initial-dialect") == draft.dialect:
-        draft.dialect = ""
-    shown = preview_of(draft)
+    try:
+        given = in_zone(given, given["timezone"] or site_zone())
+    except ValidationError as error:
+        return Preview(problems=error.messages)
+    shown = preview_of(
+        Schedule(**{name: value for name, value in given.items() if value is not None})
+    )
     unread = [name for name in ("payload", *TIMING_FIELDS) if name not in form.cleaned_data]
     if "payload" in unread:
         shown.payload_problems = list(form.errors["payload"])

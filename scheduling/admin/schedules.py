@@ -14,17 +14,17 @@ from django.utils.html import format_html, format_html_join
 
 from scheduling.access import may_define
 from scheduling.admin.base import SchedulingAdmin, badge
-from scheduling.admin.forms import BackfillForm, PauseForm, ScheduleForm
+from scheduling.admin.forms import BackfillForm, PauseForm, ScheduleForm, in_zone
 from scheduling.admin.jobs import TaskFilter
 from scheduling.admin.preview import preview_of, preview_of_form
-from scheduling.jobs.options import read_time
 from scheduling.jobs.waiting import no_reader
-from scheduling.models import Calendar, Job, Process, Schedule
-from scheduling.models.schedules import JOB_OPTIONS
+from scheduling.models import Calendar, Job, Process, Schedule, Status
+from scheduling.models.schedules import JOB_OPTIONS, site_zone
 from scheduling.schedules import actions, editing
 from scheduling.schedules.declared import edits_to
 from scheduling.schedules.documents import HIDDEN
 from scheduling.schedules.why import why
+from scheduling.triggers.zones import read_time
 
 HISTORY_IN_LIST = 8
 HISTORY_ON_PAGE = 10
@@ -103,18 +103,18 @@ class ScheduleAdmin(SchedulingAdmin):
         obj.pk, obj.name = saved.pk, saved.name
 
     def delete_model(self, request: HttpRequest, obj: Schedule) -> None:
-        editing.delete_schedule(obj, by=request.user.get_username())
+        editing.delete_schedules(obj.pk, by=request.user.get_username())
 
     def delete_queryset(self, request: HttpRequest, queryset: Any) -> None:
-        for schedule in queryset:
-            self.delete_model(request, schedule)
+        editing.delete_schedules(*ids_of(queryset), by=request.user.get_username())
 
     def get_queryset(self, request: HttpRequest) -> Any:
         statuses = Job.objects.filter(schedule=OuterRef("pk")).order_by("-id").values("status")
         history = {f"status_{n}": Subquery(statuses[n : n + 1]) for n in range(HISTORY_IN_LIST)}
+        outcomes = statuses.filter(status__in=[Status.COMPLETED, Status.FAILED])
         is_read = Q(queue__in=Process.objects.alive().queues())
         schedules = super().get_queryset(request).prefetch_related("after")
-        return schedules.annotate(**history, is_read=is_read)
+        return schedules.annotate(**history, outcome=Subquery(outcomes[:1]), is_read=is_read)
 
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
@@ -154,7 +154,9 @@ class ScheduleAdmin(SchedulingAdmin):
         return HIDDEN
 
     def trigger(self, schedule: Schedule) -> str | None:
-        return None if schedule.problem else schedule.trigger_in_words()
+        elsewhere = schedule.cron and schedule.timezone != site_zone()
+        zone = f" ({schedule.timezone})" if elsewhere else ""
+        return None if schedule.problem else schedule.trigger_in_words() + zone
 
     def state(self, schedule: Any) -> str:
         if schedule.problem:
@@ -174,11 +176,12 @@ class ScheduleAdmin(SchedulingAdmin):
     def next_run(self, schedule: Schedule) -> datetime | None:
         return schedule.coming_run_at
 
-    def last_outcome(self, schedule: Schedule) -> str | None:
-        return badge(next(iter(statuses_of(schedule)), None))
+    def last_outcome(self, schedule: Any) -> str | None:
+        return badge(schedule.outcome)
 
     def history(self, schedule: Schedule) -> str:
-        marks = [(status.lower(), status) for status in reversed(statuses_of(schedule))]
+        statuses = [getattr(schedule, f"status_{n}") for n in reversed(range(HISTORY_IN_LIST))]
+        marks = [(status.lower(), status) for status in statuses if status]
         return format_html(
             '<a class="history" href="{}?schedule__id__exact={}" aria-label="Jobs of {}">{}</a>',
             reverse("admin:scheduling_job_changelist"),
@@ -219,7 +222,11 @@ class ScheduleAdmin(SchedulingAdmin):
     ) -> HttpResponse | None:
         form = questions(request.POST if "_answered" in request.POST else None)
         if form.is_valid():
-            self.act_on(request, ids_of(schedules), done, partial(action, **form.cleaned_data))
+
+            def act(schedule: Schedule, by: str) -> None:
+                action(schedule.pk, by=by, **in_zone(form.cleaned_data, schedule.timezone))
+
+            self.act_on(request, schedules, done, act)
             return None
         count = schedules.count()
         context = {
@@ -243,11 +250,6 @@ class ScheduleAdmin(SchedulingAdmin):
 
 def ids_of(schedules: Any) -> list[int]:
     return list(schedules.values_list("pk", flat=True))
-
-
-def statuses_of(schedule: Schedule) -> list[str]:
-    """Of its newest jobs, newest first."""
-    return [status for n in range(HISTORY_IN_LIST) if (status := getattr(schedule, f"status_{n}"))]
 
 
 @admin.register(Calendar)

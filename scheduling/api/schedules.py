@@ -10,14 +10,13 @@ from rest_framework.response import Response
 from scheduling.access import require_right_to_define
 from scheduling.api.fields import WorkSerializer, reading
 from scheduling.api.jobs import JobSerializer
-from scheduling.jobs.options import read_time
 from scheduling.jobs.payloads import storable
 from scheduling.models import Calendar
-from scheduling.models.schedules import DEFINITION, Schedule
+from scheduling.models.schedules import DEFINITION, Schedule, site_zone
 from scheduling.schedules import actions, editing
 from scheduling.schedules.declared import edits_to
 from scheduling.schedules.why import why
-from scheduling.triggers.zones import parse_zone
+from scheduling.triggers.zones import parse_zone, read_time
 
 OPTIONAL_TEXT = ("cron", "dialect", "solar")
 
@@ -36,8 +35,8 @@ class ZonedTime(serializers.DateTimeField):
 
     def to_internal_value(self, value: Any) -> Any:
         given = getattr(self.parent, "initial_data", {}).get("timezone")
-        name = given or getattr(self.parent.instance, "timezone", None)
-        return reading(lambda text: read_time(text, parse_zone(str(name)) if name else None), value)
+        name = given or getattr(self.parent.instance, "timezone", site_zone())
+        return reading(lambda text: read_time(text, parse_zone(str(name))), value)
 
 
 class ScheduleSerializer(WorkSerializer):
@@ -119,7 +118,7 @@ class ScheduleViewSet(viewsets.ModelViewSet):
 
     def perform_destroy(self, instance: Schedule) -> None:
         require_right_to_define(self.request, instance.type)
-        editing.delete_schedule(instance, by=self.by)
+        editing.delete_schedules(instance.pk, by=self.by)
 
     def read(self, schedule: Schedule, data: Any) -> dict[str, Any]:
         serializer = self.get_serializer(schedule, data=data)

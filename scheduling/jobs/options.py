@@ -3,15 +3,15 @@
 import re
 import socket
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ValidationError
 from django.db.models import IntegerChoices
 from django.utils import timezone
 
 from scheduling.triggers.durations import parse_duration
+from scheduling.triggers.zones import read_time
 
 DEFAULT_QUEUE = "default"
 SYSTEM_QUEUE = "system"  # Has workers of its own, so that users' jobs never starve logops.
@@ -71,25 +71,13 @@ def read_max_attempts(value: Any) -> int:
     return value
 
 
-def read_time(value: Any, zone: ZoneInfo | None = None) -> datetime:
-    """Read a time. One without an offset is in `zone`, or else in the site's."""
-    try:
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
-    except ValueError:
-        raise ValueError(f"{value!r} is not a time such as 2030-01-31T09:00:00+01:00.") from None
-    if not 1970 <= moment.year < 9000:
-        raise ValueError(f"{moment:%Y-%m-%d} is not between the years 1970 and 9000.")
-    zoned = moment.replace(tzinfo=moment.tzinfo or zone or timezone.get_default_timezone())
-    return zoned.astimezone(UTC)
-
-
 READERS: dict[str, Callable[[Any], Any]] = {
     "priority": read_priority,
     "queue": read_queue,
     "timeout": read_timeout,
     "max_attempts": read_max_attempts,
     "retry_delay": parse_duration,
-    "run_at": read_time,
+    "run_at": lambda value: read_time(value, timezone.get_default_timezone()),
 }
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Self
@@ -25,6 +25,7 @@ from scheduling.triggers.zones import parse_zone
 SHORTEST_INTERVAL = timedelta(milliseconds=100)
 TRIGGERS = ("cron", "every", "delay", "at", "after", "solar")
 NO_TRIGGER: dict[str, Any] = dict.fromkeys(TRIGGERS) | {"cron": "", "dialect": "", "solar": ""}
+TIMES = ("at", "starts_at", "ends_at")
 JOB_OPTIONS = ("priority", "queue", "timeout", "max_attempts", "retry_delay")
 POLICIES = ("overlap", "misfire", "grace", "jitter", "calendar", "starts_at", "ends_at")
 # All that a user decides about a schedule.
@@ -190,6 +191,14 @@ class Schedule(models.Model):
     def coming_run_at(self) -> datetime | None:
         return self.next_run_at if self.enabled and not self.problem else None
 
+    @property
+    def needed_dialect(self) -> str:
+        """Its dialect, unless the expression alone tells that."""
+        with suppress(ValueError):
+            if parse_cron(self.cron).dialect == self.dialect:
+                return ""
+        return self.dialect
+
     def timing(self) -> Timing:
         trigger: NextAfter = never
         if self.every:
@@ -261,6 +270,11 @@ class Schedule(models.Model):
             raise ValidationError(dict.fromkeys(chosen or ["cron"], problem))
         with blaming(chosen[0]):
             self.check_trigger()
+        if self.grace < SHORTEST_INTERVAL:
+            shortest = format_duration(SHORTEST_INTERVAL)
+            raise ValidationError(
+                {"grace": f"Every slot would misfire. The shortest is {shortest}."}
+            )
         if self.starts_at and self.ends_at and self.ends_at < self.starts_at:
             raise ValidationError({"ends_at": "The end is before the start."})
 

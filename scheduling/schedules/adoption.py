@@ -8,18 +8,20 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.signals import post_save
+from django.db.models.signals import post_save, pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 from django_celery_beat import models as beat
 
 from scheduling.audit import audit
+from scheduling.errors import Conflict
+from scheduling.jobs.actions import cancel_pending
 from scheduling.jobs.options import DEFAULT_QUEUE
 from scheduling.jobs.registry import explain
 from scheduling.models import Schedule
 from scheduling.schedules.beat_rows import Row, digest_of, read_row, rows_of
 from scheduling.schedules.documents import differences, to_document
-from scheduling.schedules.editing import apply_changes, note_pause, settled
+from scheduling.schedules.editing import DELETED, apply_changes, note_pause, settled
 
 ACTOR = "a change to its django-celery-beat rows"
 # Celery neither retries a task by itself nor keeps its runs apart.
@@ -42,6 +44,17 @@ def on_task_saved(instance: Any, raw: bool, **_: Any) -> None:
 def on_trigger_saved(instance: Any, created: bool, **_: Any) -> None:
     if not created:
         follow_rows(instance.periodictask_set.all())
+
+
+@receiver(pre_delete, sender=beat.PeriodicTask)
+def on_task_deleted(instance: Any, origin: Any, **_: Any) -> None:
+    deleted = getattr(origin, "model", type(origin))
+    if deleted._meta.app_label == "django_celery_beat" and deleted is not beat.PeriodicTask:
+        # The row is shared, perhaps with schedules that the program knows nothing of.
+        raise Conflict(f"The schedule {instance.name} uses this row. Delete its task first.")
+    for schedule in Schedule.objects.filter(periodic_task=instance):
+        audit(ACTOR, "deleted", schedule)
+        cancel_pending(schedule.jobs.all(), DELETED)
 
 
 def scan(after_id: int) -> int:
@@ -67,7 +80,7 @@ def follow(periodic_task_id: int) -> None:
         return
     row = rows_of(tasks).get()
     if existing := Schedule.objects.filter(periodic_task=periodic_task_id).first():
-        with settled(existing.pk) as (schedule, now):
+        with settled(existing.pk) as ([schedule], now):
             _update(schedule, row, now)
         return
 
@@ -90,11 +103,10 @@ def _update(stored: Schedule, row: Row, now: datetime) -> Schedule:
     schedule = copy.copy(stored)
     try:
         apply_changes(schedule, read_row(row, stored), by=ACTOR, now=now, strict=False)
-        if row["one_off"] and (schedule.every or schedule.cron or schedule.solar):
+        if row["one_off"] and not row["clocked__clocked_time"]:
             # It ends with its first slot, whenever that was or will be.
             schedule.ends_at = schedule.timing().next_after(schedule.planned_at)
             schedule.next_run_at = schedule.slot_after(now)
-        schedule.problem = ""
     except ValidationError as error:
         schedule = stored
         schedule.problem, schedule.queue = explain(error), stored.queue or DEFAULT_QUEUE

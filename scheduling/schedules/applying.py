@@ -15,7 +15,7 @@ from scheduling.errors import Conflict
 from scheduling.jobs.payloads import UNSTORABLE
 from scheduling.jobs.registry import all_tasks, explain
 from scheduling.models.schedules import DEFINITION, Calendar, Schedule
-from scheduling.schedules import actions, bulk, editing
+from scheduling.schedules import actions, editing
 from scheduling.schedules.declared import sync_declared
 from scheduling.schedules.documents import HIDDEN, Document, differences, read_document, to_document
 from scheduling.schedules.exporting import CALENDAR_FIELDS, to_entry
@@ -74,7 +74,7 @@ def apply(
             old = existing.get(name) or _renamed(entry)
             with run.attempt("schedule", name, None if old else entry):
                 run.put(old, entry | {"timezone": entry.get("timezone") or zone})
-        run.save_new()
+        run.save()
         if prune and not run.problems:
             run.prune(schedules, calendars)
         if run.problems:
@@ -137,7 +137,11 @@ class _Run:
     problems: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
-    unsaved: dict[str, Schedule] = field(default_factory=dict)
+    # Saved many at a time, as SQLite's one writer must not be held for long.
+    unsaved: set[str] = field(default_factory=set)
+    new: list[editing.Edit] = field(default_factory=list)
+    changed: dict[int, dict[str, Any]] = field(default_factory=dict)
+    switched: list[Schedule] = field(default_factory=list)
 
     @contextmanager
     def attempt(self, kind: str, name: str, new: Document | None = None) -> Iterator[None]:
@@ -187,42 +191,55 @@ class _Run:
             entry["enabled"] = old.enabled  # A file that is silent on it undoes no one's pause.
 
         if isinstance(leader := entry.get("after"), str) and leader in self.unsaved:
-            self.save_new()
+            self.save()
         if old:
             self.change(old, entry, tasks)
             return
         self.authorize("add_schedule", *tasks)
         new, strict = Schedule(), given.get("finished") is not True
-        editing.apply_changes(new, _fields_of(entry), by=self.by, now=timezone.now(), strict=strict)
-        self.unsaved[new.name] = new
+        fields, now = _fields_of(entry), timezone.now()
+        self.new.append(editing.apply_changes(new, fields, by=self.by, now=now, strict=strict))
+        self.unsaved.add(new.name)
         self.changes.append(Change("create", new.name, [f"{new.type}: {new.trigger_in_words()}"]))
-
-    def save_new(self) -> None:
-        bulk.insert(list(self.unsaved.values()), by=self.by)
-        self.unsaved.clear()
 
     def change(self, old: Schedule, entry: Document, tasks: list[str]) -> None:
         changed = _changes_to(old, entry)
         if any(not line.startswith("enabled:") for line in changed):
             self.authorize("change_schedule", *tasks)
-            editing.update_schedule(old.pk, _fields_of(entry), by=self.by)
+            self.changed[old.pk] = _fields_of(entry)
+            self.unsaved.add(entry["name"])
         elif changed:
             self.authorize("pause_schedule")
-            (actions.pause if old.enabled else actions.resume)(old.pk, by=self.by)
+            self.switched.append(old)
         self.changes.append(Change("change" if changed else "keep", old.name, changed))
+        if any(line.startswith(("after:", "name:")) for line in changed):
+            self.save()  # The checks for a circle and for a taken name read what is saved.
+
+    def save(self) -> None:
+        edits = self.new
+        with editing.settled(*self.changed) as (schedules, now):
+            for schedule in schedules:
+                with self.attempt("schedule", schedule.name):
+                    fields = self.changed[schedule.pk]
+                    edits.append(editing.apply_changes(schedule, fields, by=self.by, now=now))
+            editing.save(edits, by=self.by)
+        actions.pause(*(each.pk for each in self.switched if each.enabled), by=self.by)
+        actions.resume(*(each.pk for each in self.switched if not each.enabled), by=self.by)
+        self.unsaved, self.new, self.changed, self.switched = set(), [], {}, []
 
     def prune(self, schedules: Mapping[str, Any], calendars: Mapping[str, Any]) -> None:
-        unlisted = {
-            each.name: each
-            for each in Schedule.objects.select_related("after")
+        unlisted = [
+            each
+            for each in Schedule.objects.all()
             if each.name not in schedules and (each.orphaned or not each.declared)
-        }
-        leaders = {name: each.after and each.after.name for name, each in unlisted.items()}
-        for name in reversed(_leaders_first(leaders)):
-            with self.attempt("schedule", name):
-                self.authorize("delete_schedule", unlisted[name].type)
-                editing.delete_schedule(unlisted[name], by=self.by)
-                self.changes.append(Change("delete", name))
+        ]
+        if unlisted:
+            self.authorize("delete_schedule", *{each.type for each in unlisted})
+        try:
+            editing.delete_schedules(*(each.pk for each in unlisted), by=self.by)
+        except Conflict as error:
+            raise ValidationError(str(error)) from None
+        self.changes += [Change("delete", each.name) for each in unlisted]
         for calendar in Calendar.objects.filter(schedule=None):
             if calendar.name not in calendars:
                 self.authorize("delete_calendar")
@@ -245,6 +262,6 @@ def _changes_to(old: Schedule, entry: Document) -> list[str]:
     given: Document = {"payload": {}} | entry
     if isinstance(given["enabled"], bool) and exported | {"enabled": given["enabled"]} == given:
         return differences(exported, given)
-    draft = Schedule(periodic_task_id=old.periodic_task_id, **_fields_of(entry))
+    draft = Schedule(pk=old.pk, **_fields_of(entry))
     editing.validate(draft)
     return differences(to_document(old), to_document(draft))

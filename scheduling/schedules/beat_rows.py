@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -20,6 +21,7 @@ from scheduling.triggers.solar import Solar, parse_solar
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 LARGEST_INTEGER = 2**31 - 1
 CRON_FIELDS = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
+TRIGGER_ROWS = ("interval", "crontab", "solar", "clocked")
 COLUMNS = (
     *("id", "name", "description", "task", "args", "kwargs", "headers", "queue"),
     *("enabled", "one_off", "start_time", "expires"),
@@ -36,34 +38,57 @@ def rows_of(periodic_tasks: QuerySet[Any]) -> QuerySet[Any, Row]:
     return periodic_tasks.values(*COLUMNS, "logops_schedule__row_digest")
 
 
+def rows_by_id(ids: Iterable[int]) -> dict[int, Row]:
+    return {row["id"]: row for row in rows_of(beat.PeriodicTask.objects.filter(pk__in=ids))}
+
+
 def digest_of(row: Row) -> str:
     text = repr([row[column] for column in COLUMNS])
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-def write_rows(schedule: Schedule) -> None:
-    """Make the schedule's rows say what it says. This sends no signal for the PeriodicTask."""
-    fields = dict.fromkeys(("interval", "crontab", "solar", "clocked")) | _trigger_row(schedule)
-    fields |= {
-        "name": schedule.name,
-        "description": schedule.description,
-        "task": schedule.type,
-        "args": "[]",
-        "kwargs": json.dumps(schedule.payload),
-        "headers": "{}",
-        "queue": schedule.queue,
-        "enabled": schedule.enabled,
-        "one_off": fields["clocked"] is not None,
-        "start_time": schedule.starts_at,
-        "expires": schedule.ends_at,
-        "date_changed": timezone.now(),
-    }
-    tasks = beat.PeriodicTask.objects
-    if schedule.periodic_task_id:
-        tasks.filter(pk=schedule.periodic_task_id).update(**fields)
-    else:
-        schedule.periodic_task_id = tasks.bulk_create([beat.PeriodicTask(**fields)])[0].pk
-    schedule.row_digest = digest_of(rows_of(tasks.all()).get(pk=schedule.periodic_task_id))
+def write_rows(schedules: Sequence[Schedule]) -> None:
+    """Make the schedules' rows say what they say. This sends no signal for a PeriodicTask."""
+    triggers: dict[tuple[Any, ...], dict[str, Any]] = {}
+    tasks = []
+    for schedule in schedules:
+        key = (
+            schedule.timezone,
+            *(getattr(schedule, name) for name in NO_TRIGGER if name != "after"),
+        )
+        if key not in triggers:
+            triggers[key] = dict.fromkeys(TRIGGER_ROWS) | _trigger_row(schedule)
+        fields = triggers[key] | {
+            "name": schedule.name,
+            "description": schedule.description,
+            "task": schedule.type,
+            "args": "[]",
+            "kwargs": json.dumps(schedule.payload),
+            "headers": "{}",
+            "queue": schedule.queue,
+            "enabled": schedule.enabled,
+            "one_off": triggers[key]["clocked"] is not None,
+            "start_time": schedule.starts_at,
+            "expires": schedule.ends_at,
+            "date_changed": timezone.now(),
+        }
+        tasks.append(beat.PeriodicTask(pk=schedule.periodic_task_id, **fields))
+    if tasks:
+        beat.PeriodicTask.objects.bulk_create(
+            tasks, update_conflicts=True, unique_fields=["id"], update_fields=list(fields)
+        )
+    rows = rows_by_id(task.pk for task in tasks)
+    for schedule, task in zip(schedules, tasks, strict=True):
+        schedule.periodic_task_id, schedule.row_digest = task.pk, digest_of(rows[task.pk])
+
+
+def write_switch(schedules: Sequence[Schedule], enabled: bool) -> None:
+    """Write only `enabled`. A row that differs from its schedule goes on doing so."""
+    rows = rows_by_id(each.periodic_task_id for each in schedules)
+    beat.PeriodicTask.objects.filter(pk__in=rows).update(enabled=enabled)
+    for schedule in schedules:
+        if digest_of(row := rows[schedule.periodic_task_id]) == schedule.row_digest:
+            schedule.row_digest = digest_of(row | {"enabled": enabled})
 
 
 def _trigger_row(schedule: Schedule) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from django.utils import timezone
 from scheduling.jobs.options import host_queue
 from scheduling.jobs.registry import explain, find_task
 from scheduling.models import Schedule
-from scheduling.schedules import bulk
 from scheduling.schedules.applying import Change
 from scheduling.schedules.crontab import (
     Crontab,
@@ -31,7 +30,7 @@ from scheduling.schedules.crontab import (
     split_input,
 )
 from scheduling.schedules.documents import Document, differences, read_document, to_document
-from scheduling.schedules.editing import apply_changes, delete_schedule, update_schedule
+from scheduling.schedules.editing import apply_changes, delete_schedules, save, update_schedule
 from scheduling.triggers.zones import parse_zone
 
 TASK = "COMMAND"
@@ -134,16 +133,15 @@ def import_crontab(
         fields = read_document(document | LIKE_CRON | fixed)
         fields["description"] = f"Imported from the crontab {origin.label}."
         fields["pause_note"] = "Paused since its import, as cron may still run it."
-        new.append(Schedule())
-        apply_changes(new[-1], fields, by=by, now=timezone.now())
+        new.append(apply_changes(Schedule(), fields, by=by, now=timezone.now()))
         changes.append(Change("create", name, [f"line {line}: {document['cron']}"]))
-    bulk.insert(new, by=by)
+    save(new, by=by)
 
     # A refused line may be an earlier one with a slip in it.
     deletes = prune and not crontab.refused
     for schedule in sorted({*earlier} - {*found.values()}, key=str):
         if deletes:
-            delete_schedule(schedule, by=by)
+            delete_schedules(schedule.pk, by=by)
             changes.append(Change("delete", schedule.name))
         else:
             state = "still runs" if schedule.enabled else "is paused"

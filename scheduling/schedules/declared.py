@@ -17,7 +17,7 @@ from scheduling.schedules.documents import Document, differences, read_document,
 from scheduling.schedules.editing import create_schedule, settled, update_schedule
 
 ACTOR = "the code"
-ORPHAN_NOTE = "Paused because it was removed from the code."
+ORPHAN_NOTE = "Paused because it was removed from the code, or a beat lacked LOGOPS_TASK_MODULES."
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ def sync_declared() -> None:
 
     declared = Schedule.objects.filter(declared__isnull=False, orphaned=False)
     for schedule in declared.exclude(declared__type__in=[task.id for task in tasks]):
+        logger.warning("Schedule %s: %s", schedule, ORPHAN_NOTE)
         _orphan(schedule.pk)
 
 
@@ -72,10 +73,10 @@ def _unedited(wanted: Document, schedule: Schedule) -> dict[str, Any]:
 
 
 def _orphan(schedule_id: int) -> None:
-    with settled(schedule_id) as (schedule, _):
+    with settled(schedule_id) as ([schedule], _):
         schedule.orphaned = True
         if schedule.enabled:
-            switch(schedule, enabled=False, note=ORPHAN_NOTE, by=ACTOR)
+            switch([schedule], enabled=False, note=ORPHAN_NOTE, by=ACTOR)
         schedule.save()
 
 

@@ -4,17 +4,16 @@ import json
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from scheduling.jobs.options import Priority, read_max_attempts, read_priority, read_time
+from scheduling.jobs.options import Priority, read_max_attempts, read_priority
 from scheduling.jobs.payloads import UNSTORABLE
 from scheduling.jobs.registry import all_tasks
 from scheduling.models.schedules import DEFINITION, Schedule, site_zone
 from scheduling.triggers.durations import format_duration
-from scheduling.triggers.zones import parse_zone
+from scheduling.triggers.zones import parse_zone, read_time
 
 HIDDEN = "(hidden)"
 SWITCH = dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(["false", "no", "off"], False)
@@ -74,15 +73,8 @@ def _read_field(name: str, value: Any, zone: Any) -> Any:
             return found
         raise ValueError(f"There is no {field.related_model._meta.verbose_name} named {value!r}.")
     if isinstance(field, models.DateTimeField):
-        return _read_moment(value, parse_zone(str(zone or site_zone())))
+        return read_time(value, parse_zone(str(zone or site_zone())))
     return field.to_python(str(value).lower() if field.choices else value)
-
-
-def _read_moment(value: Any, zone: ZoneInfo) -> datetime:
-    moment, written = read_time(value, zone), datetime.fromisoformat(str(value))
-    if not written.tzinfo and read_time(written.replace(fold=1), zone) != moment:
-        raise ValueError(f"The clocks in {zone} skip or repeat {value}. Add its offset.")
-    return moment
 
 
 def differences(before: Document, after: Document) -> list[str]:

@@ -1,7 +1,6 @@
 """All schedules and calendars as one YAML file."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from functools import cache
 
@@ -11,10 +10,9 @@ from django.utils import timezone
 
 from scheduling.jobs.registry import all_tasks
 from scheduling.models import Calendar, Schedule
-from scheduling.models.schedules import JOB_OPTIONS
+from scheduling.models.schedules import JOB_OPTIONS, TIMES
 from scheduling.schedules.documents import HIDDEN, Document, to_document
 from scheduling.schedules.yaml_text import dump
-from scheduling.triggers.cron import CronError, parse_cron
 
 CALENDAR_FIELDS = ("name", "timezone", "rules")
 
@@ -44,12 +42,12 @@ def export(may_read: Callable[[str], bool] = lambda task_id: True, calendars: bo
 def to_entry(schedule: Schedule) -> Document:
     """Its definition without the defaults, and with times in its own zone."""
     defaults = _defaults(schedule.type) | {"timezone": settings.TIME_ZONE, "type": None}
-    with suppress(CronError):
-        defaults["dialect"] = schedule.dialect and parse_cron(schedule.cron).dialect
+    if not schedule.needed_dialect:
+        defaults["dialect"] = schedule.dialect
     entry = {
         name: value for name, value in to_document(schedule).items() if value != defaults[name]
     }
-    for name in entry.keys() & {"at", "starts_at", "ends_at"}:
+    for name in entry.keys() & TIMES:
         entry[name] = getattr(schedule, name).astimezone(schedule.zone).isoformat()
     return entry
 

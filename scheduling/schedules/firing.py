@@ -5,21 +5,20 @@ any number of beats can be active at once, and one that is killed leaves nothing
 """
 
 import logging
-import random
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import DatabaseError, transaction
-from django.db.models import Count, Min, OuterRef, Subquery, prefetch_related_objects
+from django.db import DatabaseError, DataError, IntegrityError, transaction
+from django.db.models import Count, Min, QuerySet, prefetch_related_objects
 from django.dispatch import receiver
 
 from scheduling import sql
 from scheduling.jobs.actions import cancel_pending, stop_running
 from scheduling.jobs.finishing import scheduled_jobs_ended
-from scheduling.jobs.waking import wake_on_commit
 from scheduling.models import Job, Schedule, Status
+from scheduling.schedules.recording import create_jobs, record_gaps
 from scheduling.triggers.timing import INSTANT, Timing
 
 BATCH = 1_000  # Bounds how long a beat holds its locks.
@@ -33,29 +32,47 @@ logger = logging.getLogger(__name__)
 
 def fire_due(now: datetime) -> int:
     """Deal with the next slot of a batch of due schedules, and return how many there were."""
-    with transaction.atomic():
-        due = Schedule.objects.due(now).order_by("next_run_at").defer(*NOT_NEEDED_TO_FIRE)
-        schedules = list(due.select_for_update(skip_locked=True, no_key=True)[:BATCH])
-        if schedules:
-            Round(schedules, now).take_next_slots()
+    due = Schedule.objects.due(now).order_by("next_run_at").defer(*NOT_NEEDED_TO_FIRE)
+    try:
+        return _fire(due, now)
+    except (IntegrityError, DataError):
+        # The database refuses some schedule's job. Find out whose, so that the others go on.
+        suspects = list(due[:BATCH])
+        for schedule in suspects:
+            try:
+                _fire(due.filter(pk=schedule.pk), now)
+            except (IntegrityError, DataError) as error:
+                _mark_broken(schedule, error)
+        return len(suspects)
+
+
+@transaction.atomic
+def _fire(due: QuerySet[Schedule], now: datetime) -> int:
+    if schedules := list(due.select_for_update(skip_locked=True, no_key=True)[:BATCH]):
+        Round(schedules, now).take_next_slots()
     return len(schedules)
 
 
-def settle(schedule: Schedule, now: datetime) -> None:
-    """Account for all of a locked schedule's slots up to now, as it is about to change."""
-    while schedule.next_run_at and schedule.next_run_at <= now:
-        Round([schedule], now).take_next_slots()
+def _mark_broken(schedule: Schedule, error: Exception) -> None:
+    # PostgreSQL's further lines quote the row, payload and all.
+    schedule.problem = f"{type(error).__name__}: {error}".splitlines()[0]
+    logger.error("Schedule %s is broken. %s", schedule, schedule.problem)
+    Schedule.objects.filter(pk=schedule.pk).update(problem=schedule.problem)
 
 
-def hindrance(schedule: Schedule) -> tuple[Status, str] | None:
-    """What keeps every slot of the schedule from running just now."""
-    if not schedule.enabled:
+def settle(schedules: Sequence[Schedule], now: datetime) -> None:
+    """Account for all of some locked schedules' slots up to now, as they are about to change."""
+    while due := [each for each in schedules if each.next_run_at and each.next_run_at <= now]:
+        Round(due[:BATCH], now).take_next_slots()
+
+
+def hindrance(schedule: Schedule, moment: datetime) -> tuple[Status, str] | None:
+    """What keeps the schedule from running then. A pause ends on time, beat or no beat."""
+    if not schedule.enabled and not (schedule.paused_until and schedule.paused_until <= moment):
         return Status.SKIPPED, schedule.pause_note
-    return (
-        (Status.MISSED, f"The schedule was broken. {schedule.problem}")
-        if schedule.problem
-        else None
-    )
+    if schedule.problem:
+        return Status.MISSED, f"The schedule was broken. {schedule.problem}"
+    return None
 
 
 class Round:
@@ -66,7 +83,8 @@ class Round:
         self.runs: list[tuple[Schedule, datetime]] = []
         self.gaps: list[Job] = []
         self.under_way: dict[int, tuple[int, int]] = {}
-        if watchful := [each.pk for each in schedules if each.overlap != Schedule.Overlap.ALLOW]:
+        allow = Schedule.Overlap.ALLOW
+        if watchful := [each.pk for each in schedules if each.delay or each.overlap != allow]:
             jobs = Job.objects.active().filter(schedule__in=watchful).values("schedule")
             counts = jobs.values_list("schedule", Min("id"), Count("id"))
             self.under_way = {pk: (oldest, count) for pk, oldest, count in counts}
@@ -96,9 +114,12 @@ class Round:
     def take(self, schedule: Schedule, slot: datetime) -> datetime | None:
         """Decide on this slot, and on any that misfired with it. Return the one to follow."""
         timing = schedule.timing()
-        if hindered := hindrance(schedule):
-            self.leave_out(schedule, timing, slot, self.now, *hindered)
-            return schedule.slot_after(self.now)
+        if hindered := hindrance(schedule, slot):
+            until = self.now
+            if schedule.paused_until and slot < schedule.paused_until <= until:
+                until = schedule.paused_until - INSTANT
+            self.leave_out(schedule, timing, slot, until, *hindered)
+            return schedule.slot_after(until)
 
         if self.now - slot > schedule.grace:
             resumed = self.catch_up_from(schedule, timing, slot)
@@ -110,8 +131,10 @@ class Round:
             slot = resumed
 
         started = self.offer(schedule, slot)
-        if schedule.delay:  # A job that was started sets the next slot when it ends.
-            return None if started else schedule.slot_after(self.now)
+        if schedule.delay:  # A job that is under way sets the next slot when it ends.
+            return (
+                None if started or schedule.pk in self.under_way else schedule.slot_after(self.now)
+            )
         return timing.next_after(slot)
 
     def catch_up_from(self, schedule: Schedule, timing: Timing, first: datetime) -> datetime | None:
@@ -139,6 +162,9 @@ class Round:
 
     def resolve_overlap(self, schedule: Schedule, *, late: bool) -> str | None:
         oldest, count = self.under_way[schedule.pk]
+        overlapped = f"It would have overlapped job {oldest}, which had not ended."
+        if schedule.delay:  # Under any other policy, one job run by hand would upset all to come.
+            return overlapped
         if schedule.overlap == Schedule.Overlap.REPLACE:
             jobs, reason = Job.objects.filter(schedule=schedule), "Replaced by the next slot's job."
             cancel_pending(jobs, reason)
@@ -146,7 +172,7 @@ class Round:
             return None
         catching_up = late and schedule.misfire == Schedule.Misfire.ALL
         if schedule.overlap == Schedule.Overlap.SKIP and not catching_up:
-            return f"It would have overlapped job {oldest}, which had not ended."
+            return overlapped
         return f"{MAX_QUEUED} jobs were already queued." if count >= MAX_QUEUED else None
 
     def leave_out(
@@ -163,11 +189,9 @@ class Round:
 
     def give_up(self, schedule: Schedule, slot: datetime, error: Exception) -> None:
         """Mark a schedule whose slots cannot be worked out, so that the others go on."""
-        problem = f"{type(error).__name__}: {error}"
-        logger.error("Schedule %s is broken. %s", schedule, problem)
-        Schedule.objects.filter(pk=schedule.pk).update(problem=problem)
-        schedule.problem, schedule.next_run_at = problem, None
-        reason = f"The schedule was broken. {problem}"
+        _mark_broken(schedule, error)
+        schedule.next_run_at = None
+        reason = f"The schedule was broken. {schedule.problem}"
         self.note_gap(schedule, slot, self.now, None, Status.MISSED, reason)
 
     def note_gap(
@@ -189,78 +213,6 @@ class Round:
             record_gaps(self.gaps, self.now)
         if self.runs:
             create_jobs(self.runs, self.now)
-
-
-def create_jobs(
-    runs: Sequence[tuple[Schedule, datetime | None]], now: datetime, *, by: str = ""
-) -> list[int]:
-    """Insert a job for each schedule and slot that has none yet, and return their ids."""
-    rows = [
-        (
-            each.pk,
-            slot,
-            slot + each.jitter * random.random() if slot and each.jitter else slot or now,
-        )
-        for each, slot in runs
-    ]
-    table, parameters = sql.values("(%s, %s{time}, %s{time})", rows)
-    created = sql.execute(
-        f"""INSERT INTO scheduling_job (
-            schedule_id, slot, run_at, created_at, submitted_by, exclusive,
-            type, payload, priority, queue, timeout, max_attempts, retry_delay
-        )
-        SELECT id, run.column2, run.column3, %s, %s, overlap <> 'allow',
-            type, payload, priority, queue, timeout, max_attempts, retry_delay
-        FROM {table} AS run JOIN scheduling_schedule ON id = run.column1
-        WHERE TRUE ORDER BY run.column2
-        ON CONFLICT DO NOTHING RETURNING id""",
-        [now, by, *parameters],
-    )
-    wake_on_commit(each.queue for each, _ in runs)
-    _count_runs([each.periodic_task_id for each, _ in runs], now)
-    return sorted(pk for (pk,) in created)
-
-
-def _count_runs(periodic_task_ids: list[int], now: datetime) -> None:
-    # django-celery-beat's counters are a courtesy, and never worth waiting for a lock.
-    sql.execute(
-        """UPDATE django_celery_beat_periodictask
-        SET last_run_at = %s, total_run_count = total_run_count + 1
-        WHERE id IN (
-            SELECT id FROM django_celery_beat_periodictask
-            WHERE id {among} {skip_locked}
-        )""",
-        [now, periodic_task_ids],
-    )
-
-
-def record_gaps(gaps: list[Job], now: datetime) -> None:
-    """Save slots that did not run. Those that continue a schedule's newest row extend it."""
-    newest = Job.objects.filter(schedule=OuterRef("pk")).order_by("-id").values("id")[:1]
-    schedules = Schedule.objects.filter(pk__in={gap.schedule_id for gap in gaps if gap.schedule_id})
-    open_ranges = Job.objects.filter(pk__in=schedules.values(newest=Subquery(newest)))
-    open_by_schedule: dict[int | None, Any] = {
-        schedule_id: (pk, status, error)
-        for schedule_id, pk, status, error in open_ranges.values_list(
-            "schedule", "pk", "status", "error"
-        )
-    }
-    extensions, fresh = [], []
-    for gap in gaps:
-        pk, *why = open_by_schedule.pop(gap.schedule_id, [None])
-        if why == [gap.status, gap.error]:
-            extensions.append((pk, gap.last_slot, gap.slot_count))
-        else:
-            fresh.append(gap)
-    Job.objects.bulk_create(fresh)
-    if extensions:
-        table, parameters = sql.values("(%s, %s{time}, CAST(%s AS bigint))", extensions)
-        sql.execute(
-            f"""UPDATE scheduling_job
-            SET finished_at = %s, last_slot = more.column2, slot_count = slot_count + more.column3
-            FROM {table} AS more WHERE id = more.column1""",
-            [now, *parameters],
-        )
 
 
 @receiver(scheduled_jobs_ended)

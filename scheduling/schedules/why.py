@@ -26,7 +26,7 @@ def why(schedule: Schedule, moment: datetime | None, now: datetime) -> Answer:
     """
     moment = moment or _latest_slot(schedule, now)
     if moment is None:
-        return Answer(f"It has had no slot yet. {_outlook(schedule)}")
+        return Answer(f"It has had no slot yet. {_outlook(schedule, now)}")
     whole_minute = not (moment.second or moment.microsecond)
     end = moment + timedelta(seconds=60 if whole_minute else 1) - INSTANT
     planned = _planned_slot(schedule, moment, end)
@@ -78,15 +78,15 @@ def _fate_of(job: Job, now: datetime) -> str:
         return f"Job {job.pk} never started. {job.error}"
     fate = "is running" if job.status == Status.RUNNING else f"ended {job.status}"
     late = timedelta(seconds=int((job.started_at - (job.slot or now)).total_seconds()))
-    lateness = f", {format_duration(late)} after its slot," if late else ""
+    jitter = " (it has a jitter)" if job.schedule and job.schedule.jitter else ""
+    lateness = f", {format_duration(late)} after its slot{jitter}," if late else ""
     return f"It ran: job {job.pk} started{lateness} and {fate}. {job.error}".strip()
 
 
 def _why_unrecorded(schedule: Schedule, slot: datetime, now: datetime) -> str:
-    hindered = hindrance(schedule)
+    hindered = hindrance(schedule, slot)
     if slot > now:
-        paused = hindered and not (schedule.paused_until and schedule.paused_until <= slot)
-        obstacle = hindered[1] if hindered and paused else schedule.exclusion(slot)
+        obstacle = hindered[1] if hindered else schedule.exclusion(slot)
         return f"That slot is still to come{f', and will not run. {obstacle}' if obstacle else '.'}"
     if schedule.next_run_at is None or slot < schedule.next_run_at:
         return "That slot is no longer in the history."
@@ -104,11 +104,11 @@ def _not_a_slot(schedule: Schedule, moment: datetime, now: datetime) -> str:
         parts = [f"No slot is recorded then, and the trigger was set at {set_at}."]
     if moment <= now and (before := _recorded_slot_before(schedule, moment)):
         parts.append(f"The slot before it was at {_show(schedule, before)}.")
-    return " ".join([*parts, _outlook(schedule)])
+    return " ".join([*parts, _outlook(schedule, now)])
 
 
-def _outlook(schedule: Schedule) -> str:
-    if hindered := hindrance(schedule):
+def _outlook(schedule: Schedule, now: datetime) -> str:
+    if hindered := hindrance(schedule, now):
         return hindered[1]
     if schedule.next_run_at:
         return f"The next is at {_show(schedule, schedule.next_run_at)}."

@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from scheduling.triggers.cron import CronError, parse_cron
-from scheduling.triggers.cron_fields import YEAR
 from scheduling.triggers.description import describe
 from scheduling.triggers.surprises import surprises
-from scheduling.triggers.zones import parse_zone
+from scheduling.triggers.zones import parse_zone, read_time
 
 DEFAULT_COUNT = 5
 MAX_COUNT = 1000
@@ -46,7 +45,7 @@ def preview(
     with _blaming("timezone"):
         zone = parse_zone(zone) if isinstance(zone, str) else zone
     with _blaming("after"):
-        start = _read_moment(after, zone) if after else datetime.now(UTC)
+        start = read_time(after, zone) if after else datetime.now(UTC)
     if not 1 <= count <= MAX_COUNT:
         raise PreviewError("count", f"{count} is not a count from 1 to {MAX_COUNT:,}.")
 
@@ -66,13 +65,3 @@ def _blaming(field: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise PreviewError(field, str(error)) from error
-
-
-def _read_moment(after: datetime | str, zone: ZoneInfo) -> datetime:
-    try:
-        moment = datetime.fromisoformat(after.strip().upper()) if isinstance(after, str) else after
-    except ValueError:
-        raise ValueError(f"'{after}' is not a time: write it like 2030-01-31T09:00.") from None
-    if not YEAR.low <= moment.year <= YEAR.high:
-        raise ValueError(f"'{after}' is not in the years {YEAR.low} to {YEAR.high}.")
-    return moment if moment.tzinfo else moment.replace(tzinfo=zone)

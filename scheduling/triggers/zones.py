@@ -1,5 +1,6 @@
-"""Time zones by name."""
+"""Time zones by name, and times as people write them."""
 
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -15,6 +16,19 @@ def parse_zone(name: str) -> ZoneInfo:
     close = cities or get_close_matches(wanted, names, n=1, cutoff=0.8)
     advice = f"did you mean {names[close[0]]}?" if close else "use a name such as Europe/Berlin."
     raise ValueError(f"'{name}' is not a time zone: {advice}")
+
+
+def read_time(value: object, zone: ZoneInfo) -> datetime:
+    """Read ISO 8601, giving UTC. A time without an offset is in `zone`. Raise ValueError."""
+    try:
+        moment = datetime.fromisoformat(str(value).strip().upper())
+    except ValueError:
+        raise ValueError(f"{value!r} is not a time such as 2030-01-31T09:00:00+01:00.") from None
+    if not 1970 <= moment.year < 9000:
+        raise ValueError(f"{moment:%Y-%m-%d} is not between the years 1970 and 9000.")
+    if not moment.tzinfo and zone.utcoffset(moment) != zone.utcoffset(moment.replace(fold=1)):
+        raise ValueError(f"The clocks in {zone} skip or repeat {value}. Add its offset.")
+    return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
 
 
 @cache

@@ -44,9 +44,7 @@ def test_form_refuses_by_field(admin_client, change, field):
 def test_page_opened_before_a_pause_does_not_undo_it(admin_client):
     schedule = schedule_of(cron="0 2 * * *")
     actions.pause(schedule.pk, by="operator")
-    admin_client.post(
-        f"{LIST}{schedule.pk}/change/", FORM | {"cron": "0 0 3 L * ?", "dialect": "unix"}
-    )
+    admin_client.post(f"{LIST}{schedule.pk}/change/", FORM | {"cron": "0 0 3 L * ?"})
 
     assert (reload(schedule).cron, reload(schedule).enabled) == ("0 0 3 L * ?", False)
 
@@ -100,3 +98,36 @@ def test_stock_task_admin_is_gone_and_shared_rows_are_guarded(admin_client):
     )
     admin_client.post(f"{url}/change/", row)
     assert reload(schedule).cron == "0 5 * * *"
+
+
+def test_form_reads_and_shows_times_in_the_schedules_zone(admin_client):
+    form = FORM | {"at": "2030-02-01T09:00", "timezone": "Asia/Tokyo"}
+    assert "09:00:00 JST" in admin_client.post(f"{LIST}preview/", form).text
+    admin_client.post(f"{LIST}add/", form)
+    schedule = Schedule.objects.get()
+    assert schedule.at.isoformat() == "2030-02-01T00:00:00+00:00"
+    assert 'value="2030-02-01T09:00:00"' in admin_client.get(f"{LIST}{schedule.pk}/change/").text
+
+    pause = {"action": "pause", "_selected_action": schedule.pk, "_answered": 1}
+    admin_client.post(LIST, pause | {"until": form["at"]})
+    assert reload(schedule).paused_until == schedule.at
+
+
+def test_form_shows_a_dialect_only_if_it_is_needed_and_then_keeps_it(admin_client):
+    plain = schedule_of(name="plain", cron="0 2 * * *")
+    page = admin_client.get(f"{LIST}{plain.pk}/change/")
+    assert not page.context["adminform"].form["dialect"].value()
+
+    schedule = schedule_of(cron="0 0 9 ? * 1", dialect="quartz")
+    change = {"cron": "0 0 9 ? * 2", "dialect": "quartz"}
+    admin_client.post(f"{LIST}{schedule.pk}/change/", FORM | change)
+    assert (reload(schedule).cron, reload(schedule).dialect) == tuple(change.values())
+
+
+def test_last_outcome_is_that_of_the_last_job_that_ran(admin_client, clock, worker):
+    schedule_of(every="1s", max_attempts=1)
+    clock.run("1s")
+    worker.fail(worker.claim())
+    clock.run("2s")
+
+    assert 'last_outcome"><span class="badge badge-failed"' in admin_client.get(LIST).text

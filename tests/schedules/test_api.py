@@ -154,3 +154,15 @@ def test_browsable_api_renders(clock, admin_client, path):
     url = SCHEDULES + path.format(schedule_of(every="1h").pk)
 
     assert admin_client.get(url, headers={"Accept": "text/html"}).status_code in (200, 405)
+
+
+def test_time_that_the_clocks_skip_is_refused(clock, admin_client):
+    fields = {
+        "name": "a",
+        "type": "test.add",
+        "at": "2030-03-31T02:30",
+        "timezone": "Europe/Berlin",
+    }
+    answer = admin_client.post("/api/v1/schedules", fields, content_type="application/json")
+
+    assert "skip or repeat" in answer.json()["at"][0]

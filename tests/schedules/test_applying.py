@@ -6,7 +6,6 @@ from django_celery_beat.models import PeriodicTask
 from scheduling.models import AuditEntry, Calendar, Schedule
 from scheduling.schedules import actions
 from scheduling.schedules.applying import apply
-from scheduling.schedules.beat_rows import digest_of, rows_of
 from scheduling.schedules.exporting import export
 from scheduling.schedules.yaml_text import dump, load
 from tests.schedules.conftest import edit, schedule_of
@@ -56,26 +55,20 @@ def test_an_export_changes_nothing_here_and_rebuilds_an_empty_installation(clock
     assert "finished: true" in text
 
 
-@pytest.mark.parametrize(
-    "trigger", ["cron: 0 9 * * *", "cron: 0 9 L * *", "every: 1h", "at: 2031-01-01", "delay: 5"]
-)
-def test_a_file_saves_the_same_rows_as_any_other_way_in(clock, trigger):
-    def saved():
-        tables = (PeriodicTask, Schedule, AuditEntry)
-        rows = [table.objects.order_by("-id").values()[0] for table in tables]
-        assert (
-            digest_of(rows_of(PeriodicTask.objects.filter(name="a")).get()) == rows[1]["row_digest"]
-        )
-        ids = dict.fromkeys(["id", "periodic_task_id", "row_digest"])
-        return [row | ids for row in rows]
+def test_changing_pausing_and_deleting_many_takes_few_queries(clock, django_assert_max_num_queries):
+    def many(count, fields):
+        entries = (f"\n- {{name: s{n}, type: test.add, {fields}}}" for n in range(count))
+        return "schedules:" + "".join(entries)
 
-    text = one(f"{trigger}, description: Hi, enabled: false, queue: q, ends_at: 2032-01-01")
-    applied(text)
-    in_bulk = saved()
-    wipe()
-    schedule_of(**load(text.encode())["schedules"][0])
-
-    assert saved() == in_bulk
+    applied(many(100, "every: 1h"))
+    for fields in ("every: 2h", "every: 2h, enabled: false"):
+        with django_assert_max_num_queries(50):
+            applied(many(100, fields))
+    assert PeriodicTask.objects.filter(interval__every=2, enabled=False).count() == 100
+    with django_assert_max_num_queries(50):
+        applied(many(1, "every: 2h"), prune=True)
+    assert PeriodicTask.objects.filter(task="test.add").count() == 1
+    assert AuditEntry.objects.filter(subject="s99").count() == 4
 
 
 def test_a_renamed_schedule_of_the_code_is_not_doubled_elsewhere(clock):

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django_celery_beat.models import (
     ClockedSchedule,
     CrontabSchedule,
@@ -10,8 +11,9 @@ from django_celery_beat.models import (
     PeriodicTask,
 )
 
+from scheduling.errors import Conflict
 from scheduling.jobs.registry import Task, all_tasks
-from scheduling.models import Schedule
+from scheduling.models import Job, Schedule
 from scheduling.schedules import actions
 from scheduling.schedules.adoption import recheck_all, scan
 from scheduling.schedules.declared import edits_to, sync_declared
@@ -183,3 +185,31 @@ def test_bad_declaration_is_reported_and_stops_nothing_else(declare, caplog):
     assert declare({"cron": "0 0 31 2 *"}) is None
     assert "Task ads" in caplog.text
     assert Schedule.objects.exists()
+
+
+@pytest.mark.parametrize("cron", ["0/5 * * * * ?", "5 * * * * *"])
+def test_schedule_heals_when_a_beat_has_its_task_again(declare, clock, worker, cron):
+    declare({})
+    schedule = schedule_of(type="ads", cron=cron)
+    declare(None)
+    assert "LOGOPS_TASK_MODULES" in reload(schedule).problem
+    clock.run("2m", step="1m")
+    declare({})
+    clock.run("5s")
+
+    assert history(schedule)[1:] == [(125, "PENDING")]
+    assert (reload(schedule).problem, reload(schedule).ends_at) == ("", None)
+
+
+def test_deleting_a_shared_row_takes_no_schedule_with_it(clock):
+    schedule = schedule_of(every="10s")
+    task = adopted().periodic_task
+    clock.run("10s")
+
+    for rows in (task.interval, IntervalSchedule.objects.all()):
+        with pytest.raises(Conflict, match="uses this row"), transaction.atomic():
+            rows.delete()
+    task.delete()
+
+    assert list(Schedule.objects.all()) == [schedule]
+    assert Job.objects.get(schedule=None).status == "CANCELLED"

@@ -5,11 +5,11 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from scheduling.errors import Conflict
-from scheduling.jobs.actions import retry
+from scheduling.jobs.actions import cancel, retry
 from scheduling.jobs.finishing import settle_orphans
 from scheduling.models import Calendar, Job, Schedule, TaskState
 from scheduling.schedules import actions
-from scheduling.schedules.editing import delete_schedule
+from scheduling.schedules.editing import delete_schedules
 from scheduling.schedules.firing import fire_due
 from tests.schedules.conftest import NOON, edit, history, schedule_of
 from tests.support.work import Worker, reload
@@ -75,7 +75,7 @@ def test_after_fires_for_each_success_of_the_other_schedule(clock, worker):
     with pytest.raises(ValidationError, match="nightly after next after nightly"):
         edit(leader, after="next")
     with pytest.raises(Conflict, match="next runs after nightly"):
-        delete_schedule(leader, by="editor")
+        delete_schedules(leader.pk, by="editor")
 
 
 def test_solar_schedule_follows_the_sun(clock, worker):
@@ -321,7 +321,7 @@ def test_frequent_task_keeps_its_counters_but_only_its_latest_success(clock, wor
 def test_deleting_a_schedule_cancels_its_waiting_jobs_and_keeps_its_history(clock):
     schedule = schedule_of(every="1s", overlap="queue")
     clock.run("2s")
-    delete_schedule(schedule, by="editor")
+    delete_schedules(schedule.pk, by="editor")
 
     assert list(Job.objects.values_list("status", "schedule")) == [("CANCELLED", None)] * 2
 
@@ -334,3 +334,55 @@ def test_queries_of_a_tick_do_not_grow_with_the_schedules(clock, django_assert_m
 
     with django_assert_max_num_queries(10):
         assert fire_due(timezone.now()) == 30
+
+
+@pytest.mark.parametrize("overlap", Schedule.Overlap.values)
+def test_fixed_delay_waits_for_a_job_that_was_run_by_hand(clock, worker, overlap):
+    schedule = schedule_of(delay="5s", overlap=overlap)
+    actions.run_now(schedule.pk, by="operator")
+    job = worker.claim()
+    clock.run("12s")
+    assert worker.complete(job)
+    clock.run("5s")
+
+    assert [row for row in history(schedule) if row[1:]] == [(5, 5, "SKIPPED"), (17, "PENDING")]
+
+
+def test_fixed_delay_goes_on_after_a_cancel_a_pause_and_an_edit(clock):
+    schedule = schedule_of(delay="5s")
+    clock.run("6s")
+    actions.pause(schedule.pk, by="operator")
+    edit(schedule, delay="2s")
+    cancel(schedule.jobs.get(), by="operator")
+    clock.run("4s")
+    actions.resume(schedule.pk, by="operator")
+    clock.run("2s")
+
+    assert history(schedule) == [(5, "CANCELLED"), (8, 8, "SKIPPED"), (12, "PENDING")]
+
+
+def test_pause_that_ended_with_no_beat_running_skips_no_later_slot(clock):
+    schedule = schedule_of(cron="@hourly")
+    actions.pause(schedule.pk, by="operator", until=NOON + 1.5 * HOUR)
+    clock.skip("150m")
+    edit(schedule, description="Edited before a beat came back.")
+    clock.beat()
+
+    assert history(schedule, HOUR) == [(1, 1, "SKIPPED"), (2, "PENDING")]
+    assert reload(schedule).enabled
+
+
+def test_schedule_whose_job_the_database_refuses_is_marked_and_the_others_run(clock):
+    bad, good = schedule_of(every="1s"), schedule_of(name="good", every="1s")
+    Schedule.objects.filter(pk=bad.pk).update(priority=None)
+    clock.run("1s")
+
+    assert history(good) == [(1, "PENDING")]
+    assert "priority" in reload(bad).problem
+    edit(bad, priority="LOW")
+    assert history(bad) == [(1, 1, "MISSED")]
+
+
+def test_grace_that_no_slot_could_meet_is_refused(clock):
+    with pytest.raises(ValidationError, match="Every slot would misfire"):
+        schedule_of(every="1h", misfire="skip", grace=0)

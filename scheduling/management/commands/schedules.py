@@ -13,17 +13,17 @@ from django.db import transaction
 from django.utils import timezone
 
 from scheduling.errors import Conflict
-from scheduling.jobs.options import read_time
 from scheduling.jobs.registry import explain
 from scheduling.management.terminal import actor, cell, escape, table
 from scheduling.models import Schedule
 from scheduling.schedules import actions, crontab_import
 from scheduling.schedules.applying import Change, apply, declare_if_new
 from scheduling.schedules.crontab import MAX_CRONTAB_BYTES, read_crontab
-from scheduling.schedules.editing import delete_schedule
+from scheduling.schedules.editing import delete_schedules
 from scheduling.schedules.exporting import export
 from scheduling.schedules.why import why
 from scheduling.schedules.yaml_text import MAX_BYTES
+from scheduling.triggers.zones import read_time
 
 OUTCOMES = {
     "create": ("+", "created"),
@@ -117,9 +117,7 @@ class Command(BaseCommand):
         schedules = [*map(_find, names), *(crontab_import.imported(imported) if imported else [])]
         if not schedules:
             raise CommandError("Name the schedules to resume, or give --imported LABEL.")
-        with transaction.atomic():
-            for schedule in schedules:
-                actions.resume(schedule.pk, by=actor())
+        actions.resume(*(each.pk for each in schedules), by=actor())
         self.tell(f"Schedules resumed: {sum(not each.enabled for each in set(schedules))}.")
 
     def run(self, name: str, **_: Any) -> None:
@@ -134,9 +132,7 @@ class Command(BaseCommand):
         self.tell(f"Jobs submitted: {len(job_ids)}.")
 
     def delete(self, names: list[str], **_: Any) -> None:
-        with transaction.atomic():
-            for schedule in map(_find, names):
-                delete_schedule(schedule, by=actor())
+        delete_schedules(*(_find(name).pk for name in names), by=actor())
         self.tell(f"Schedules deleted: {len(names)}.")
 
     def export(self, **_: Any) -> None:

@@ -6,7 +6,7 @@ window.addEventListener("load", () => {
   const preview = document.getElementById("preview");
   if (!form?.elements.cron) return;
 
-  const triggers = [["cron", "dialect"], ["every"], ["delay"], ["at_0", "at_1"], ["after"], ["solar"]];
+  const triggers = [["cron", "dialect"], ["every"], ["delay"], ["at"], ["after"], ["solar"]];
   let timer;
   let latest = 0;
 
@@ -26,8 +26,8 @@ window.addEventListener("load", () => {
     if (request === latest && response.ok && !response.redirected) preview.innerHTML = html;
   }
 
-  // jQuery, because the admin's pickers send no native events. They do focus the field they fill.
-  django.jQuery(form).on("input change focusin", (event) => {
+  // jQuery, because the admin's autocomplete sends no native events.
+  django.jQuery(form).on("input change", (event) => {
     keepOnly(event.target);
     clearTimeout(timer);
     timer = setTimeout(refresh, 150);
