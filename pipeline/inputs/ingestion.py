@@ -17,7 +17,7 @@ from pipeline.parsing.frame import field
 from pipeline.parsing.parser import Options
 from pipeline.paths import absolute, is_protected, printable
 
-BATCH_BYTES = 32 * MIB  # Nobody waits behind it, so a batch can be larger than the collector's.
+BATCH_BYTES = 16 * MIB  # Above the collector's, as nobody waits. More would only cost page faults.
 
 
 def expand(paths: list[str]) -> Iterator[str]:
@@ -83,5 +83,7 @@ class Ingestion:
 
 def refuse_ambiguous_dates(batch: pl.DataFrame) -> None:
     """A file can be read again, so stop before a record is stored under the wrong time."""
+    if not batch["extra"].str.contains("ambiguous_time", literal=True).any():
+        return
     for time in batch.select(field("ambiguous_time").drop_nulls()).to_series():
         raise ValueError(f"the date in {time!r} is ambiguous. Give --date-order dmy, mdy or ymd")

@@ -5,7 +5,7 @@ it is in `extra`, a flat JSON object. `message` is null where it would repeat `r
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -65,9 +65,9 @@ def field(name: str) -> pl.Expr:
     return value.alias(name)
 
 
-def fields_json() -> pl.Expr:
-    """All of a record's fields as one flat JSON object."""
-    members = [member(name, pl.col(name)) for name in COMMON_FIELDS]
+def fields_json(common: Iterable[str] = COMMON_FIELDS) -> pl.Expr:
+    """All of a record's fields as one flat JSON object. `common` may leave out empty columns."""
+    members = [member(name, pl.col(name)) for name in common]
     return json_object(*members, members_of(pl.col("extra"))).alias("fields")
 
 

@@ -84,7 +84,10 @@ class Calendar:
         """Microseconds since 1970, or null where unreadable or ambiguous. Updates `state`."""
         if not texts.count():
             return texts.cast(pl.Int64)
-        parts = in_parallel(_split_seconds, texts)
+        # Neighbours often state the same time, which is then split only once.
+        changes = texts.ne_missing(texts.shift()).scatter(0, True)
+        runs = changes.cum_sum() - 1
+        parts = in_parallel(_split_seconds, texts.filter(changes))
         minutes = {text: self._read(text) for text in distinct(parts["minute"])}
         certain = {
             text: found[""][0] if found else None
@@ -98,7 +101,7 @@ class Calendar:
             instants = pl.Series(list(_by_file_order(parts, minutes, state)), dtype=pl.Int64)
         if instants.count():
             state["time"] = instants.drop_nulls()[-1]
-        return instants
+        return instants.gather(runs)
 
     def ambiguous(self, unread: pl.Series) -> list[str]:
         """Those of the times that could not be read because they fit several dates."""

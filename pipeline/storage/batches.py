@@ -56,10 +56,10 @@ def store_as_rows(source: str, records: pl.DataFrame, advance: Callable[[], None
         counter = RecordCounter.lock()
         counter.waiting_records += records.height
         counter.waiting_bytes += sealing.text_bytes(records)
-        table.insert(rows.with_columns(pl.col("id") + take_ids(counter, source, records.height)))
-        if sealing.is_due(counter):
-            # The batch is stored even if sealing fails; the next batch or rotation tries again.
-            transaction.on_commit(seal_and_trim, robust=True)
+        ids = records["id"] + take_ids(counter, source, records.height)
+        table.insert(rows.with_columns(ids))
+        # The batch is stored even if sealing fails; the next batch or rotation tries again.
+        transaction.on_commit(lambda: seal_if_due(records.with_columns(ids), counter), robust=True)
 
 
 def take_ids(counter: RecordCounter, source: str, count: int) -> int:
@@ -71,7 +71,9 @@ def take_ids(counter: RecordCounter, source: str, count: int) -> int:
     return counter.last_id - count
 
 
-def seal_and_trim() -> None:
-    counter = RecordCounter.read()
-    if sealing.is_due(counter) and sealing.seal(counter):
+def seal_if_due(records: pl.DataFrame, counter: RecordCounter) -> None:
+    waiting = sealing.hold(records, counter)
+    if not sealing.is_due(counter) or RecordCounter.read().sealed_id != counter.sealed_id:
+        return
+    if sealing.seal(counter, waiting):
         sum(table.trim())

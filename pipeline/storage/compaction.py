@@ -9,7 +9,7 @@ from pipeline.storage import files
 from pipeline.storage.segments import Superseded, publishing
 
 FULL_BYTES = 96 << 20  # In memory. A merge needs about three times this.
-SMALL_BYTES = FULL_BYTES // 4
+SMALL_BYTES = FULL_BYTES // 2  # Takes in the segments of a backlog too.
 
 
 def plan() -> Iterator[list[Segment]]:
@@ -33,8 +33,9 @@ def merge(group: Sequence[Segment]) -> int:
     with files.reading(group):
         records = pl.concat(files.scan(segment) for segment in group).collect()
     replaced = Segment.objects.live().filter(pk__in=[segment.pk for segment in group])
+    arrived_by = max(segment.arrived_by for segment in group)
     try:
-        with publishing(records, arrived_by=max(segment.arrived_by for segment in group)):
+        with publishing(records, arrived_by=arrived_by, level=files.THOROUGH_ZSTD):
             if replaced.discard() != len(group):
                 raise Superseded
     except Superseded:

@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 SCHEMA = pl.Schema({"id": pl.Int64(), "source": pl.String(), **frame.SCHEMA})
 ROW_GROUP_RECORDS = 20_000  # The least that a search must decompress to show one record.
 ROW_GROUP_BYTES = 8 << 20
+QUICK_ZSTD = 1  # For arriving records: a quarter less work than the next, for 1 or 2% more bytes.
+THOROUGH_ZSTD = 3
 TRUST_SECONDS = 600  # How long a process relies on its last check of an unchanged file.
 
 
@@ -34,13 +36,14 @@ def path_of(segment: Segment) -> Path:
     return Path(settings.LOGOPS_SEGMENT_URL) / segment.name
 
 
-def write(segment: Segment, records: pl.DataFrame) -> None:
+def write(segment: Segment, records: pl.DataFrame, level: int) -> None:
     """Make the file durable, and note on `segment` how to recognise it."""
     content = io.BytesIO()
     fitting = ROW_GROUP_BYTES * segment.records // segment.memory_bytes
     records.write_parquet(
         content,
         compression="zstd",
+        compression_level=level,
         row_group_size=max(1, min(ROW_GROUP_RECORDS, fitting)),
         metadata={"logops.format_version": str(FORMAT_VERSION)},
     )

@@ -20,13 +20,15 @@ class Superseded(Exception):
 
 
 @contextmanager
-def publishing(records: pl.DataFrame, *, arrived_by: datetime) -> Iterator[Segment]:
+def publishing(
+    records: pl.DataFrame, *, arrived_by: datetime, level: int = files.QUICK_ZSTD
+) -> Iterator[Segment]:
     """Write a segment, then run the block in the transaction that makes it live."""
     segment = describe(records, arrived_by)
     segment.save()
     draft = Segment.objects.filter(pk=segment.pk, state=Segment.State.DRAFT)
     try:
-        files.write(segment, in_time_order(records.select(*files.SCHEMA)))
+        files.write(segment, in_time_order(records.select(*files.SCHEMA)), level)
         with transaction.atomic():
             yield segment
             if not draft.update(state=Segment.State.LIVE):

@@ -24,7 +24,7 @@ def as_rows(records: pl.DataFrame) -> pl.DataFrame:
         time=pl.col("time").dt.to_string(TIME_FORMAT).str.strip_suffix(".000000"),
         level=pl.col("level").cast(pl.String),
         message=frame.message(),
-        fields=frame.fields_json(),
+        fields=frame.fields_json(name for name in frame.COMMON_FIELDS if records[name].count()),
     ).select(COLUMNS)
 
 

@@ -1,9 +1,13 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tests.parsing.reading import Feed, Flush, clock, read, read_one
+from pipeline.parsing.times import Calendar
+from tests.parsing.reading import WRITTEN, Feed, Flush, clock, read, read_one
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -99,3 +103,20 @@ def test_a_record_with_no_time_takes_the_one_before_unless_the_file_paused():
     [third] = feed("later\n", Flush.LINES)
     assert first["time"] == second["time"]
     assert clock(third) == "2025-06-15 12:00:00"
+
+
+TIMES = (
+    *("2024-10-27 02:30:00", "2024-10-27 02:01:00.5", "2024-10-27 02:59:59", "1700000000"),
+    *("13/02/2025 10:00:00", "01/02/2025 10:00:00", "02/13/2025 10:00:00", "never", None),
+)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.sampled_from(TIMES), st.integers(1, 3)), min_size=1, max_size=6))
+def test_repeated_times_read_together_as_they_do_one_by_one(runs):
+    calendar = Calendar(ZoneInfo("Europe/Berlin"), None, WRITTEN)
+    texts = pl.Series([text for text, count in runs for _ in range(count)], dtype=pl.String)
+    state = {}
+    singly = [calendar.instants(texts.slice(row, 1), state)[0] for row in range(len(texts))]
+
+    assert calendar.instants(texts, {}).to_list() == singly

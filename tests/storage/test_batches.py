@@ -2,9 +2,11 @@ import stat
 
 import polars as pl
 import pytest
+from django.db import transaction
 
 from pipeline.models import LogRecord, RecordCounter, Segment
-from pipeline.storage import files, sealing
+from pipeline.search.output import as_dicts
+from pipeline.storage import files, sealing, table
 from pipeline.storage.batches import MAX_TABLE_BATCH, store
 from pipeline.storage.rotation import rotate
 from pipeline.storage.totals import totals
@@ -81,6 +83,43 @@ def test_enough_waiting_rows_are_sealed_and_trimmed_at_once(
 
     assert (Segment.objects.get().records, LogRecord.objects.count()) == (12, 4)
     assert RecordCounter.read().waiting_bytes == 0
+
+
+@pytest.mark.parametrize("disturbance", ["none", "stranger", "rotation", "backlog", "rollback"])
+def test_sealing_from_memory_gives_the_records_that_the_table_holds(
+    disturbance, monkeypatch, django_capture_on_commit_callbacks
+):
+    def store_here(start):
+        fields = {"status": 200, "user": 7, "tags": ["é"]}
+        entries = (record(f"line {n}", second=-n, fields=fields) for n in range(start, start + 3))
+        with django_capture_on_commit_callbacks(execute=True):
+            store(f"source {start}", batch(*entries))
+
+    monkeypatch.setattr(sealing, "SEAL_RECORDS", 9)
+    monkeypatch.setattr(sealing, "MIN_HELD", 1)
+    monkeypatch.setattr(sealing, "_held", {})
+    store_here(0)
+    if disturbance == "stranger":  # Without its callbacks, as if another process had stored it.
+        store("other", batch("a", "b", "c"))
+    elif disturbance == "rotation":
+        rotate()
+    elif disturbance == "backlog":
+        store("other", batch("a"), backlog=True)
+    elif disturbance == "rollback":
+        with transaction.atomic():
+            store("other", batch("a"))
+            transaction.set_rollback(True)
+    with monkeypatch.context() as patch:
+        if disturbance != "stranger":
+            patch.delattr(sealing, "oldest_waiting")
+        for start in (3, 6, 9):
+            store_here(start)
+
+    rows = table.read(LogRecord.objects.filter(id__lte=RecordCounter.read().sealed_id))
+    sealed = pl.concat(map(files.scan, Segment.objects.live())).collect()
+    sealed = sealed.filter((pl.col("source") != "other") | (disturbance == "stranger"))
+    assert rows.height >= 9
+    assert as_dicts(sealed.sort("id")) == as_dicts(rows.sort("id"))
 
 
 def test_a_batch_is_kept_when_sealing_fails(
