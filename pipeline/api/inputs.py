@@ -14,7 +14,8 @@ class SettingsSerializer(serializers.ModelSerializer):
     """Applies the model's own checks, and keeps its SUPERUSER_FIELDS from everybody else."""
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        edited: Any = copy(self.instance) or self.Meta.model()
+        model: Any = self.Meta.model
+        edited = copy(self.instance) or model()
         locked = getattr(edited, "SUPERUSER_FIELDS", ())
         for name, value in attrs.items():
             guarded = name in locked and value != getattr(edited, name)
