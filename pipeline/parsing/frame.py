@@ -5,8 +5,9 @@ it is in `extra`, a flat JSON object. `message` is null where it would repeat `r
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import polars as pl
@@ -65,9 +66,16 @@ def field(name: str) -> pl.Expr:
     return value.alias(name)
 
 
-def fields_json(common: Iterable[str] = COMMON_FIELDS) -> pl.Expr:
-    """All of a record's fields as one flat JSON object. `common` may leave out empty columns."""
-    members = [member(name, pl.col(name)) for name in common]
+def fields_json(records: pl.DataFrame | None = None) -> pl.Expr:
+    """All of a record's fields as one flat JSON object. Knowing the `records` makes it quicker."""
+    present = [name for name in COMMON_FIELDS if records is None or records[name].count()]
+    full = {name for name in present if records is not None and not records[name].has_nulls()}
+    members = []
+    for is_full, names in groupby(present, full.__contains__):
+        if is_full:
+            members.append(members_of(pl.struct(names).struct.json_encode()))
+        else:
+            members += [member(name, pl.col(name)) for name in names]
     return json_object(*members, members_of(pl.col("extra"))).alias("fields")
 
 
@@ -100,7 +108,7 @@ def records_jsonl(frame: pl.DataFrame) -> str:
     names = ("id", "time", "source", "level", "message", "raw", "format")
     head = pl.struct(shown.get(name, pl.col(name)) for name in names if name in frame.columns)
     opening = head.struct.json_encode().str.strip_suffix("}")
-    line = pl.concat_str(opening, pl.lit(',"fields":'), fields_json(), pl.lit("}\n"))
+    line = pl.concat_str(opening, pl.lit(',"fields":'), fields_json(frame), pl.lit("}\n"))
     return str(frame.select(line.str.join("")).item())
 
 

@@ -14,6 +14,8 @@ from pipeline.storage.files import SCHEMA
 
 MAX_TABLE_BATCH = 5_000  # Rows a transaction: bounds how long others wait for SQLite's one writer.
 COLUMNS = ("id", "time", "source", "level", "message", "raw", "format", "fields")
+COPY_ROWS = 1_000  # PostgreSQL takes in one part of a batch while the next is made.
+COPY_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S%.6f"
 
 
@@ -24,19 +26,31 @@ def as_rows(records: pl.DataFrame) -> pl.DataFrame:
         time=pl.col("time").dt.to_string(TIME_FORMAT).str.strip_suffix(".000000"),
         level=pl.col("level").cast(pl.String),
         message=frame.message(),
-        fields=frame.fields_json(name for name in frame.COMMON_FIELDS if records[name].count()),
+        fields=frame.fields_json(records),
     ).select(COLUMNS)
+
+
+def copy_text(rows: pl.DataFrame) -> str:
+    """COPY's text format. With rows so full of quotes, it costs both sides less than CSV."""
+    # Looking for what needs escaping is ten times quicker than replacing, and mostly finds nothing.
+    needs = rows.select(pl.col(pl.String).str.contains(r"[\\\t\n\r]").any())
+    names = [column.name for column in needs if column.item()]
+    escaped = rows.with_columns(pl.col(names).str.replace_many(COPY_ESCAPES))
+    line = pl.concat_str(pl.all().cast(pl.String).fill_null(r"\N"), separator="\t")
+    return str(escaped.select(line.str.join("\n")).item()) + "\n"
 
 
 def insert(rows: pl.DataFrame) -> None:
     target = f"{LogRecord._meta.db_table} ({', '.join(COLUMNS)})"
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "postgresql":
-            with cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
-                copy.write(rows.write_csv(include_header=False, quote_style="always"))
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for part in rows.iter_slices(COPY_ROWS):
+                    copy.write(copy_text(part))
         else:
             values = ", ".join(["%s"] * len(COLUMNS))
-            cursor.executemany(f"INSERT INTO {target} VALUES ({values})", rows.rows())
+            tuples = zip(*(column.to_list() for column in rows), strict=True)  # Beats `rows()`.
+            cursor.executemany(f"INSERT INTO {target} VALUES ({values})", list(tuples))
 
 
 def waiting(counter: RecordCounter) -> QuerySet[LogRecord]:

@@ -3,8 +3,12 @@ import stat
 import polars as pl
 import pytest
 from django.db import transaction
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
 
 from pipeline.models import LogRecord, RecordCounter, Segment
+from pipeline.parsing.frame import fields_json
 from pipeline.search.output import as_dicts
 from pipeline.storage import files, sealing, table
 from pipeline.storage.batches import MAX_TABLE_BATCH, store
@@ -35,6 +39,21 @@ def test_awkward_records_come_back_as_they_went_in(backlog):
     assert [each["raw"] for each in reversed(before)] == awkward
     assert [each["fields"] for each in before] == [fields] * len(awkward)
     assert found() == before
+
+
+@hypothesis_settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(
+        st.dictionaries(
+            st.sampled_from(["status", "client", "user", "other"]), st.sampled_from([1, "", 'é"\\'])
+        ),
+        min_size=1,
+        max_size=3,
+    )
+)
+def test_knowing_the_records_does_not_change_their_fields_as_json(fields):
+    records = batch(*(record("x", fields=each) for each in fields))
+    assert records.select(fields_json(records)).equals(records.select(fields_json()))
 
 
 def test_ids_follow_the_order_of_storing_across_rows_and_backlogs():
