@@ -29,6 +29,9 @@ LOGOPS_EMAIL_FROM = env.str("LOGOPS_EMAIL_FROM", "")
 # Logs
 LOGOPS_HOST_NAME = env.str("LOGOPS_HOST_NAME", "") or socket.gethostname()
 LOGOPS_SEGMENT_URL = str(env.folder("LOGOPS_SEGMENT_URL", "segments", within=LOGOPS_DATA_DIR))
+LOGOPS_KAFKA_SERVERS = env.str("LOGOPS_KAFKA_SERVERS", "")
+LOGOPS_KAFKA_TOPIC = env.str("LOGOPS_KAFKA_TOPIC", "logops")
+LOGOPS_KAFKA_OPTIONS = env.list("LOGOPS_KAFKA_OPTIONS", default=[])
 LOGOPS_TABLE_RECORDS = env.at_least(0, "LOGOPS_TABLE_RECORDS", 200_000)
 
 # Django

@@ -3,6 +3,7 @@ from django.urls import include, path, re_path
 
 from logops.api.routes import no_such_route, router
 from logops.dashboard import dashboard
+from pipeline.api.shippers import LokiView, OtlpView, ready
 
 admin.autodiscover()
 
@@ -11,4 +12,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include(router.urls)),
     re_path("^api/v1/.", no_such_route),
+    path("v1/logs", OtlpView.as_view()),
+    path("loki/api/v1/push", LokiView.as_view()),
+    path("ready", ready),
 ]

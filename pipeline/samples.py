@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import accumulate
@@ -137,6 +137,36 @@ def level_weights(levels: str) -> dict[str, float]:
     return weights
 
 
+class Pace(NamedTuple):
+    """When records come due. A burst opens each period, by the clock, so all collectors agree."""
+
+    rate: float
+    factor: float
+    period: float
+    length: float
+
+    def due(self, start: float, end: float) -> float:
+        """How many records come due between the two times."""
+        phase = start % self.period
+        return (self.stretched(phase + (end - start)) - self.stretched(phase)) * self.rate
+
+    def times(self, start: float, count: int) -> list[float]:
+        """When each of the next records comes due."""
+        phase = start % self.period
+        origin, done = start - phase, self.stretched(phase)
+        return [origin + self.real(done + n / self.rate) for n in range(1, count + 1)]
+
+    def stretched(self, seconds: float) -> float:
+        """How long the steady rate would take to make what these seconds do."""
+        periods, rest = divmod(seconds, self.period)
+        return seconds + (self.factor - 1) * (periods * self.length + min(rest, self.length))
+
+    def real(self, stretched: float) -> float:
+        gain = (self.factor - 1) * self.length
+        periods, rest = divmod(stretched, self.period + gain)
+        return periods * self.period + max(rest / self.factor, rest - gain)
+
+
 class Samples:
     """An endless run of lines. A seed fixes the events, however they are cut into batches."""
 
@@ -151,7 +181,10 @@ class Samples:
 
     def lines(self, count: int, *, start: float, step: float) -> bytes:
         """Return `count` lines, the last of them dated `start + count * step`."""
-        return "".join(self.line(start + n * step) for n in range(1, count + 1)).encode()
+        return self.lines_at(start + n * step for n in range(1, count + 1))
+
+    def lines_at(self, times: Iterable[float]) -> bytes:
+        return "".join(map(self.line, times)).encode()
 
     def line(self, time: float) -> str:
         draw = self.random.random

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from pipeline.inputs.generator import measure_rate
 from pipeline.inputs.statistics import update_statistics
+from pipeline.models import UsedKey
 from scheduling import SYSTEM_QUEUE, tracked_task
 
 
@@ -32,6 +33,7 @@ def update_metrics() -> dict[str, float]:
     max_attempts=1,
 )
 def log_statistics() -> dict[str, Any]:
+    UsedKey.prune(timezone.now())
     return update_statistics(timezone.now())
 
 

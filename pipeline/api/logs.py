@@ -9,6 +9,7 @@ from rest_framework.settings import api_settings
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.viewsets import ViewSet
 
+from pipeline.api.push import PushView
 from pipeline.search.cursor import Cursor
 from pipeline.search.errors import InvalidSearch, SearchFailed
 
@@ -19,10 +20,14 @@ if TYPE_CHECKING:
 MAX_GROUPS = 1000
 
 
-class LogViewSet(ViewSet):
+class LogViewSet(ViewSet, PushView):
     """Stored records, newest first. Narrow them with `q`, `since` and `until`."""
 
-    needs = {"list": "pipeline.view_logrecord", "count": "pipeline.view_logrecord"}
+    needs = {
+        "create": "pipeline.add_logrecord",
+        "list": "pipeline.view_logrecord",
+        "count": "pipeline.view_logrecord",
+    }
 
     def list(self, request: Request) -> Response:
         from pipeline.search import output, records
@@ -32,6 +37,12 @@ class LogViewSet(ViewSet):
         found, after = records.page(search_in(request, cursor), page_size(request), cursor)
         link = after and replace_query_param(request.build_absolute_uri(), "cursor", str(after))
         return Response({"results": output.as_dicts(found), "next": link})
+
+    def create(self, request: Request) -> Response:
+        """Store text lines, JSON Lines or a JSON array under the name in `source`."""
+        from pipeline.inputs.push import lines
+
+        return Response({"stored": self.receive(lines.read, default_source="http")})
 
     @action(detail=False)
     def count(self, request: Request) -> Response:
@@ -51,6 +62,10 @@ class LogViewSet(ViewSet):
                 "missing": groups.missing,
             }
         )
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # In a push, `format` is the lines' and not the answer's.
+        return super().perform_content_negotiation(request, force or self.action == "create")
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, SearchFailed):

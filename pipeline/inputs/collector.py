@@ -249,9 +249,16 @@ def run_collector() -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
+    steps = {"generator": SharedGenerator().step, "job log": log_waiting_output}
+    consumer = None
+    if settings.LOGOPS_KAFKA_SERVERS:
+        from pipeline.inputs.kafka_consumer import KafkaConsumer
+
+        consumer = KafkaConsumer()
+        steps["Kafka consumer"] = consumer.step
     threads = [
         threading.Thread(target=repeat, args=[step, stopping], kwargs={"name": name})
-        for name, step in (("generator", SharedGenerator().step), ("job log", log_waiting_output))
+        for name, step in steps.items()
     ]
     for thread in threads:
         thread.start()
@@ -263,3 +270,5 @@ def run_collector() -> None:
         collector.close()
         for thread in threads:
             thread.join()
+        if consumer:
+            consumer.close()

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from django import db
+from django.conf import settings
 
 from pipeline.models import UsedKey
 
@@ -21,14 +23,30 @@ class AlreadyStored(Exception):
     pass
 
 
-def dispatch(source: str, frame: "pl.DataFrame", *, key: str | None = None) -> int:
+def dispatch(
+    source: str,
+    frame: "pl.DataFrame",
+    *,
+    key: str | None = None,
+    advance: Callable[[], None] | None = None,
+) -> int:
     """Return the number of records once all are durable, or raise Unavailable.
 
     The same records under the same key are stored once, however often they are dispatched.
+    `advance` runs first, without Kafka in the records' transaction; if it raises, nothing is sent.
     """
-    if frame.height:
-        with outages_as_unavailable():
-            store_once(source, frame, key)
+    if frame.is_empty():
+        return 0
+    with outages_as_unavailable():
+        if not settings.LOGOPS_KAFKA_SERVERS:
+            store_once(source, frame, key, advance)
+            return frame.height
+        from pipeline.inputs.kafka import publish
+
+        if advance:
+            advance()
+        for part_key, part in publish(source, frame, key or uuid4().hex):
+            store_once(source, part, part_key)  # Too large for Kafka, but not to be lost.
     return frame.height
 
 
@@ -57,4 +75,4 @@ def outages_as_unavailable() -> Iterator[None]:
     except (db.Error, OSError, SegmentError) as error:
         if not db.connection.in_atomic_block:
             db.connection.close()  # It may be broken, and the next use opens a new one.
-        raise Unavailable(f"Storage failed: {error}") from error
+        raise Unavailable(str(error)) from error

@@ -1,24 +1,27 @@
-"""Makes sample records at a steady rate, into storage or a file."""
+"""Makes sample records at a steady rate, for dispatch or a file."""
 
 import os
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import BinaryIO
 
+from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
 
+from pipeline.inputs.dispatch import Unavailable, dispatch
 from pipeline.inputs.log_file import open_without_waiting
 from pipeline.inputs.opening import cause
 from pipeline.inputs.positions import StalePosition
 from pipeline.models import Generator
 from pipeline.parser_options import parser_options
 from pipeline.paths import ProtectedPath, is_protected, refuse_unsafe
-from pipeline.samples import Samples
+from pipeline.samples import Pace, Samples
 
 MAX_BATCH = 5000
+CATCH_UP_BATCH = 20_000  # Goes straight to a segment, which is far quicker than rows.
 BATCH_INTERVAL = 0.25
 IDLE_INTERVAL = 1
 MAX_CATCH_UP = timedelta(seconds=5)  # A longer pause is not made up for: that would be a burst.
@@ -27,10 +30,9 @@ RATE_WINDOW = 10  # The rate is measured over this many readings.
 
 def store_lines(source: str, lines: bytes, advance: Callable[[], None] | None = None) -> None:
     from pipeline.parsing.parser import Flush, parse
-    from pipeline.storage.batches import store
 
     parsed = parse(lines, parser_options(), state={}, written_at=timezone.now(), flush=Flush.ALL)
-    store(source, parsed.frame, advance=advance)
+    dispatch(source, parsed.frame, advance=advance)
 
 
 def open_output(path: str) -> BinaryIO:
@@ -70,33 +72,41 @@ class SharedGenerator:
             made = self.make_due(generator, timezone.now())
         except StalePosition:
             return BATCH_INTERVAL
-        except OSError as error:
+        except (OSError, Unavailable) as error:
             problem = f"Cannot write {generator.output or 'the records'}: {cause(error)}."
             Generator.objects.exclude(error=problem).update(error=problem)
             return IDLE_INTERVAL
-        return 0 if made == MAX_BATCH else BATCH_INTERVAL
+        return 0 if made >= MAX_BATCH else BATCH_INTERVAL
 
     def make_due(self, generator: Generator, now: datetime) -> int:
         gap = timedelta(seconds=1 / generator.rate)
         start = max(generator.made_until or now - gap, now - gap - MAX_CATCH_UP)
-        # Not in whole gaps: a microsecond is too coarse a unit at high rates.
-        count = min(MAX_BATCH, int(((now - start).total_seconds() + 1e-6) * generator.rate))
+        # The row's times are rounded to a microsecond.
+        count = batch_size(generator.pace.due(start.timestamp(), now.timestamp() + 1e-6))
         if count <= 0:
             return 0
         recipe = (generator.format, generator.levels, generator.seed)
         if recipe != self.recipe:
             self.recipe, self.samples = recipe, Samples(*recipe)
-        lines = self.samples.lines(count, start=start.timestamp(), step=1 / generator.rate)
-        advance = partial(
-            claim, generator, count, start + timedelta(seconds=count / generator.rate)
-        )
+        times = generator.pace.times(start.timestamp(), count)
+        lines, until = self.samples.lines_at(times), datetime.fromtimestamp(times[-1], UTC)
+        advance = partial(claim, generator, count, until)
         if generator.output:
             with open_output(generator.output) as file:
                 advance()
                 append(file, lines)
-        else:
+            return count
+        try:
             store_lines(generator.source, lines, advance)
+        except Unavailable:
+            if settings.LOGOPS_KAFKA_SERVERS:  # There, the claim has committed by itself.
+                Generator.objects.filter(made_until=until).update(records=F("records") - count)
+            raise
         return count
+
+
+def batch_size(due: float) -> int:
+    return CATCH_UP_BATCH if due >= CATCH_UP_BATCH else min(MAX_BATCH, int(due))
 
 
 def claim(generator: Generator, count: int, until: datetime) -> None:
@@ -127,16 +137,18 @@ def measure_rate(now: datetime) -> float:
     return rate
 
 
-def paced(samples: Samples, *, rate: float, count: float) -> Iterator[bytes]:
+def paced(samples: Samples, pace: Pace, *, count: float) -> Iterator[bytes]:
     """Yield batches of lines as they come due, for a run that is this process's own."""
-    started, start_time, made = time.monotonic(), time.time(), 0
-    while made < count:
-        due = int(min(count, (time.monotonic() - started) * rate))
-        if batch := min(MAX_BATCH, due - made):
-            yield samples.lines(batch, start=start_time + made / rate, step=1 / rate)
-            made += batch
-        if made == due:
-            time.sleep(max(0, min(BATCH_INTERVAL, started + count / rate - time.monotonic())))
+    made_until = time.time()
+    offset = made_until - time.monotonic()
+    while count:
+        now = time.monotonic() + offset
+        if batch := batch_size(min(count, pace.due(made_until, now))):
+            times = pace.times(made_until, batch)
+            yield samples.lines_at(times)
+            made_until, count = times[-1], count - batch
+        if count and batch < MAX_BATCH:
+            time.sleep(max(0, now + BATCH_INTERVAL - offset - time.monotonic()))
 
 
 def unpaced(samples: Samples, *, count: int, start: float, step: float) -> Iterator[bytes]:

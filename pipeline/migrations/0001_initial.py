@@ -183,6 +183,29 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "burst_factor",
+                    models.FloatField(
+                        default=1,
+                        help_text="A burst multiplies the rate by this. 1: no bursts.",
+                        validators=[django.core.validators.MinValueValidator(1)],
+                    ),
+                ),
+                (
+                    "burst_every",
+                    models.PositiveIntegerField(
+                        default=60,
+                        help_text="Seconds from the start of one burst to the next.",
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(86400),
+                        ],
+                    ),
+                ),
+                (
+                    "burst_seconds",
+                    models.PositiveIntegerField(default=5, help_text="How long a burst lasts."),
+                ),
+                (
                     "format",
                     models.CharField(
                         choices=[

@@ -1,3 +1,4 @@
+import math
 from typing import Any, Self
 
 from django.core.exceptions import ValidationError
@@ -5,16 +6,18 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from pipeline.paths import is_protected
-from pipeline.samples import DEFAULT_LEVELS, FORMATS, MIXED, level_weights
+from pipeline.samples import DEFAULT_LEVELS, FORMATS, MIXED, Pace, level_weights
 
 MIN_RATE = 0.01
 MAX_RATE = 50_000
+MAX_BURST_PERIOD = 86_400
 
 
 class Generator(models.Model):
     """The one generator that all collectors share."""
 
-    SETTINGS = ("running", "rate", "format", "levels", "seed", "source", "output")
+    PACE = ("rate", "burst_factor", "burst_every", "burst_seconds")
+    SETTINGS = ("running", *PACE, "format", "levels", "seed", "source", "output")
     SUPERUSER_FIELDS = ("output",)
 
     running = models.BooleanField(default=False)
@@ -23,6 +26,17 @@ class Generator(models.Model):
         validators=[MinValueValidator(MIN_RATE), MaxValueValidator(MAX_RATE)],
         help_text="Records a second, from all collectors together.",
     )
+    burst_factor = models.FloatField(
+        default=1,
+        validators=[MinValueValidator(1)],
+        help_text="A burst multiplies the rate by this. 1: no bursts.",
+    )
+    burst_every = models.PositiveIntegerField(
+        default=60,
+        validators=[MinValueValidator(1), MaxValueValidator(MAX_BURST_PERIOD)],
+        help_text="Seconds from the start of one burst to the next.",
+    )
+    burst_seconds = models.PositiveIntegerField(default=5, help_text="How long a burst lasts.")
     format = models.CharField(
         max_length=20, default=MIXED, choices=[(name, name) for name in (MIXED, *FORMATS)]
     )
@@ -66,9 +80,20 @@ class Generator(models.Model):
     def load(cls) -> Self:
         return cls.objects.get_or_create(id=1)[0]
 
+    @property
+    def pace(self) -> Pace:
+        return Pace(*(getattr(self, name) for name in self.PACE))
+
     def clean(self) -> None:
-        if self.rate != self.rate:  # NaN passes every range check.
-            raise ValidationError({"rate": "Enter a number."})
+        for name in self.PACE:
+            if not math.isfinite(getattr(self, name)):  # NaN passes every range check.
+                raise ValidationError({name: "Enter a number."})
+        if self.rate <= MAX_RATE < self.rate * self.burst_factor:
+            problem = f"A burst may reach at most {MAX_RATE:,} records a second."
+            raise ValidationError({"burst_factor": problem})
+        if self.burst_seconds > self.burst_every:
+            problem = f"A burst must end before the next starts, after {self.burst_every} s."
+            raise ValidationError({"burst_seconds": problem})
         try:
             level_weights(self.levels)
         except ValueError as error:

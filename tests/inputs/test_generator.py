@@ -44,6 +44,16 @@ def test_two_collectors_keep_one_rate(time_machine, log, rate):
     assert Generator.load().measured_rate == pytest.approx(rate, rel=0.02)
 
 
+def test_bursts_multiply_the_rate_at_the_start_of_each_period(time_machine, log):
+    bursts = ("--burst-factor=5", "--burst-every=10", "--burst-seconds=2")
+    generate("--start", "--rate=20", *bursts, "--format=plain", "--output", log)
+    run_for(22, time_machine, [SharedGenerator(), SharedGenerator()])
+    whole_seconds = list(Counter(line[:19] for line in log.read_text().splitlines()).items())[1:-1]
+    assert len(whole_seconds) >= 20
+    for second, records in whole_seconds:
+        assert records == pytest.approx(100 if second[-1] in "01" else 20, abs=1)
+
+
 def test_the_slower_of_two_collectors_stores_nothing():
     generate("--start")
     seen_by_both, now = Generator.load(), timezone.now()
@@ -89,7 +99,17 @@ def test_every_format_is_read_back_with_its_level_mix(format):
 
 
 @pytest.mark.parametrize(
-    "option", ["--rate=0", "--rate=nan", "--rate=1e9", "--levels=loud=1", "--count=-1"]
+    "option",
+    [
+        "--rate=0",
+        "--rate=nan",
+        "--rate=1e9",
+        "--levels=loud=1",
+        "--count=-1",
+        "--burst-factor=nan",
+        "--burst-factor=1e6",
+        "--burst-seconds=61",
+    ],
 )
 def test_a_bad_setting_is_refused_by_name(option):
     with pytest.raises(CommandError, match=option.split("=")[0]):

@@ -10,6 +10,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
 
+from pipeline.inputs.dispatch import Unavailable
 from pipeline.inputs.generator import append, open_output, paced, store_lines, unpaced
 from pipeline.inputs.opening import cause
 from pipeline.models import Generator
@@ -29,6 +30,9 @@ class Command(BaseCommand):
         parser.add_argument(
             "--rate", type=float, help="records a second; 10 unless --count is given"
         )
+        parser.add_argument("--burst-factor", type=float, help="a burst multiplies the rate by it")
+        parser.add_argument("--burst-every", type=int, metavar="SECONDS", help="by default 60")
+        parser.add_argument("--burst-seconds", type=int, metavar="SECONDS", help="by default 5")
         parser.add_argument("--format", choices=[MIXED, *FORMATS])
         parser.add_argument("--levels", help="the level mix, such as info=90,error=10")
         parser.add_argument("--seed", type=int, help="the same seed gives the same events")
@@ -54,7 +58,10 @@ class Command(BaseCommand):
         try:
             generator.full_clean(validate_unique=False, validate_constraints=False)
         except ValidationError as error:
-            problems = (f"--{name}: {texts[0]}" for name, texts in error.message_dict.items())
+            problems = (
+                f"--{name.replace('_', '-')}: {texts[0]}"
+                for name, texts in error.message_dict.items()
+            )
             raise CommandError("\n".join(problems)) from None
         if count is not None and count < 0:
             raise CommandError("--count: Give 0 or more.")
@@ -67,10 +74,8 @@ class Command(BaseCommand):
             self.stderr.write(f"The generator is {state}.", style_func=str)
             return
         samples = Samples(generator.format, generator.levels, generator.seed)
-        if count is None or "rate" in given:
-            batches = paced(
-                samples, rate=generator.rate, count=math.inf if count is None else count
-            )
+        if count is None or given.keys() & Generator.PACE:
+            batches = paced(samples, generator.pace, count=math.inf if count is None else count)
         else:
             repeatable = "seed" in given and "output" in given
             start = SEEDED_START.timestamp() if repeatable else time.time() - count * UNPACED_STEP
@@ -81,7 +86,7 @@ class Command(BaseCommand):
                 for lines in batches:
                     write(lines)
                     made += lines.count(b"\n")
-        except OSError as error:
+        except (OSError, Unavailable) as error:
             raise CommandError(
                 f"Cannot write {generator.output or 'the records'}: {cause(error)}."
             ) from None

@@ -1,0 +1,1 @@
+"""Records that clients send over HTTP: a module for each protocol."""

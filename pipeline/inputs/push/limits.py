@@ -1,0 +1,39 @@
+"""How much a push may hold, and how many are served at once."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MAX_BYTES = 32 << 20
+MAX_RECORDS = 500_000
+MAX_FIELD_BYTES = 256 << 20  # Every record repeats its stream's labels, so they multiply.
+MAX_SOURCES = 1000
+MAX_SOURCE_LENGTH = 200
+
+# In each web process. Two of its eight threads are always left for pages and the API.
+ADMITTED = threading.Semaphore(6)
+WORKING = threading.Semaphore(2)  # Parsing takes many times the body's size in memory.
+
+
+class TooLarge(Exception):
+    def __init__(self, limit: str = f"{MAX_BYTES >> 20} MiB after decompression") -> None:
+        super().__init__(f"A push holds at most {limit}. Send smaller batches.")
+
+
+class Overloaded(Exception):
+    pass
+
+
+def check_count(records: int) -> None:
+    if records > MAX_RECORDS:
+        raise TooLarge(f"{MAX_RECORDS:,} lines")
+
+
+@contextmanager
+def holding(places: threading.Semaphore, *, patience: float) -> Iterator[None]:
+    if not places.acquire(timeout=patience):
+        raise Overloaded("Too many pushes are in progress. Try again shortly.")
+    try:
+        yield
+    finally:
+        places.release()
