@@ -1,6 +1,7 @@
 """How fast logs are stored, beside ClickHouse and rsyslog. Run: python -m benchmarks.ingest [LINES]
 
 Each time is that of a whole process. The comparison on PostgreSQL takes a fifth of the lines.
+The peers are chdb from PyPI, and rsyslog with its PostgreSQL module (rsyslog-pgsql in Debian).
 """
 
 import os

@@ -17,7 +17,9 @@ from pipeline.parsing.frame import field
 from pipeline.parsing.parser import Options
 from pipeline.paths import absolute, is_protected, printable
 
-BATCH_BYTES = 16 * MIB  # Above the collector's, as nobody waits. More would only cost page faults.
+# Nobody waits behind it, so a batch can be larger than the collector's. Two are pending at a time,
+# and glibc maps any block over 32 MiB afresh, at the price of a fault for each page.
+BATCH_BYTES = 14 * MIB
 
 
 def expand(paths: list[str]) -> Iterator[str]:
