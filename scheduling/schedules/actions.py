@@ -37,7 +37,8 @@ def resume(*schedule_ids: int, by: str) -> None:
 
 
 def end_timed_pauses(now: datetime) -> None:
-    if ids := Schedule.objects.filter(paused_until__lte=now).values_list("pk", flat=True)[:BATCH]:
+    ended = Schedule.objects.filter(paused_until__lte=now, orphaned=False)
+    if ids := ended.values_list("pk", flat=True)[:BATCH]:
         with suppress(Conflict), settled(*ids) as (schedules, _):
             over = [each for each in schedules if each.paused_until and each.paused_until <= now]
             switch(over, enabled=True, by="the end of its pause")

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from scheduling.errors import Conflict
@@ -24,9 +24,18 @@ from scheduling.schedules.yaml_text import load
 SECTIONS = ("timezone", "calendars", "schedules")
 MARKS = ("broken", "finished", "declared")
 MAX_PROBLEMS = 20
+MAX_SQLITE_CHANGES = 10_000  # Saved well within the time that other writers wait for the lock.
 
 # Is given a permission's code name and the tasks concerned, and raises to refuse.
 Authorize = Callable[..., None]
+
+
+class TooManyChanges(ValidationError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"On SQLite a file may create, change or delete {MAX_SQLITE_CHANGES:,} schedules at "
+            "most. Apply it in parts."
+        )
 
 
 @dataclass(frozen=True)
@@ -137,6 +146,7 @@ class _Run:
     problems: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
+    total: int = 0
     # Saved many at a time, as SQLite's one writer must not be held for long.
     unsaved: set[str] = field(default_factory=set)
     new: list[editing.Edit] = field(default_factory=list)
@@ -147,6 +157,8 @@ class _Run:
     def attempt(self, kind: str, name: str, new: Document | None = None) -> Iterator[None]:
         try:
             yield
+        except TooManyChanges:
+            raise
         except (ValidationError, Conflict) as error:
             cause = explain(error) if isinstance(error, ValidationError) else str(error)
             if new and (new.get("broken") is True or new.get("after") in self.left_out):
@@ -159,6 +171,11 @@ class _Run:
             self.problems.append(f"{kind.title()} {name}: {cause}")
             if len(self.problems) == MAX_PROBLEMS:
                 raise ValidationError([*self.problems, "There may be more."]) from None
+
+    def count(self, changes: int) -> None:
+        self.total += changes
+        if self.total > MAX_SQLITE_CHANGES and connection.vendor == "sqlite":
+            raise TooManyChanges
 
     def put_calendar(self, entry: Document) -> None:
         self.authorize("view_calendar")
@@ -197,6 +214,7 @@ class _Run:
             return
         self.authorize("add_schedule", *tasks)
         new, strict = Schedule(), given.get("finished") is not True
+        self.count(1)
         fields, now = _fields_of(entry), timezone.now()
         self.new.append(editing.apply_changes(new, fields, by=self.by, now=now, strict=strict))
         self.unsaved.add(new.name)
@@ -204,6 +222,7 @@ class _Run:
 
     def change(self, old: Schedule, entry: Document, tasks: list[str]) -> None:
         changed = _changes_to(old, entry)
+        self.count(bool(changed))
         if any(not line.startswith("enabled:") for line in changed):
             self.authorize("change_schedule", *tasks)
             self.changed[old.pk] = _fields_of(entry)
@@ -234,6 +253,7 @@ class _Run:
             if each.name not in schedules and (each.orphaned or not each.declared)
         ]
         if unlisted:
+            self.count(len(unlisted))
             self.authorize("delete_schedule", *{each.type for each in unlisted})
         try:
             editing.delete_schedules(*(each.pk for each in unlisted), by=self.by)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import Model, QuerySet
+from django.db.models import Model, QuerySet, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 from django_celery_beat import models as beat
 
@@ -26,7 +27,8 @@ COLUMNS = (
     *("id", "name", "description", "task", "args", "kwargs", "headers", "queue"),
     *("enabled", "one_off", "start_time", "expires"),
     *("interval__every", "interval__period", "clocked__clocked_time"),
-    *(f"crontab__{name}" for name in (*CRON_FIELDS, "timezone")),
+    *(f"crontab__{name}" for name in CRON_FIELDS),
+    "zone",
     *("solar__event", "solar__latitude", "solar__longitude"),
 )
 
@@ -35,7 +37,9 @@ Row = dict[str, Any]
 
 def rows_of(periodic_tasks: QuerySet[Any]) -> QuerySet[Any, Row]:
     """Each task joined to its trigger, and to the digest that its schedule has of them."""
-    return periodic_tasks.values(*COLUMNS, "logops_schedule__row_digest")
+    # As text, or one row with an unknown zone would make all unreadable.
+    zoned = periodic_tasks.annotate(zone=Cast("crontab__timezone", TextField()))
+    return zoned.values(*COLUMNS, "logops_schedule__row_digest")
 
 
 def rows_by_id(ids: Iterable[int]) -> dict[int, Row]:
@@ -120,7 +124,7 @@ def read_row(row: Row, schedule: Schedule) -> dict[str, Any]:
         "payload": task.parameters.to_payload(args, kwargs),
         "queue": row["queue"] or "",
         "starts_at": row["start_time"],
-        "ends_at": row["expires"],
+        "ends_at": row["expires"] if row["expires"] and row["expires"] < NEVER else None,
     } | _read_trigger(row, schedule)
 
 
@@ -144,7 +148,7 @@ def _read_trigger(row: Row, schedule: Schedule) -> dict[str, Any]:
         with blaming("cron"):
             text = from_celery(*(row[f"crontab__{name}"] for name in CRON_FIELDS))
             cron = parse_cron(text)
-        zone = {"timezone": str(row["crontab__timezone"])}
+        zone = {"timezone": row["zone"]}
         if schedule.cron and parse_cron(schedule.cron, schedule.dialect) == cron:
             return zone  # Keep the author's spelling.
         return NO_TRIGGER | zone | {"cron": text, "dialect": cron.dialect}
@@ -152,4 +156,4 @@ def _read_trigger(row: Row, schedule: Schedule) -> dict[str, Any]:
         place = float(row["solar__latitude"]), float(row["solar__longitude"])
         return NO_TRIGGER | {"solar": str(Solar(row["solar__event"], *place))}
     at = row["clocked__clocked_time"]
-    return {} if at == NEVER else NO_TRIGGER | {"at": at}
+    return {} if at and at >= NEVER else NO_TRIGGER | {"at": at}

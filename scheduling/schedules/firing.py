@@ -68,7 +68,8 @@ def settle(schedules: Sequence[Schedule], now: datetime) -> None:
 
 def hindrance(schedule: Schedule, moment: datetime) -> tuple[Status, str] | None:
     """What keeps the schedule from running then. A pause ends on time, beat or no beat."""
-    if not schedule.enabled and not (schedule.paused_until and schedule.paused_until <= moment):
+    over = schedule.paused_until and schedule.paused_until <= moment and not schedule.orphaned
+    if not (schedule.enabled or over):
         return Status.SKIPPED, schedule.pause_note
     if schedule.problem:
         return Status.MISSED, f"The schedule was broken. {schedule.problem}"

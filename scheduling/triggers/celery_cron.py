@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 from celery.schedules import ParseException, crontab
 
@@ -71,6 +71,7 @@ def to_celery(cron: Cron) -> dict[str, str] | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def _celery_values(name: str, text: str) -> tuple[int, ...]:
     try:
         return tuple(sorted(getattr(crontab(**{name: text}), name)))

@@ -1,6 +1,7 @@
 import pytest
 from django.contrib.auth.models import Permission
 from django.core.exceptions import ValidationError
+from django.db import connection
 from django_celery_beat.models import PeriodicTask
 
 from scheduling.models import AuditEntry, Calendar, Schedule
@@ -267,3 +268,12 @@ def test_each_change_needs_its_own_permission(client_with, old, new, permission)
     assert response.status_code == 403
     assert permission in response.json()["detail"]
     assert export() == before
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Only SQLite has one writer.")
+def test_more_changes_than_sqlite_can_save_in_time_are_refused(clock, monkeypatch):
+    monkeypatch.setattr("scheduling.schedules.applying.MAX_SQLITE_CHANGES", 1)
+
+    with pytest.raises(ValidationError, match="Apply it in parts"):
+        applied(FILE)
+    assert not Schedule.objects.filter(declared__isnull=True).exists()

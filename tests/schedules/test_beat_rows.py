@@ -11,6 +11,7 @@ from django_celery_beat.models import (
     PeriodicTask,
 )
 
+from scheduling import sql
 from scheduling.errors import Conflict
 from scheduling.jobs.registry import Task, all_tasks
 from scheduling.models import Job, Schedule
@@ -213,3 +214,27 @@ def test_deleting_a_shared_row_takes_no_schedule_with_it(clock):
 
     assert list(Schedule.objects.all()) == [schedule]
     assert Job.objects.get(schedule=None).status == "CANCELLED"
+
+
+def test_end_of_a_pause_does_not_resume_a_schedule_that_left_the_code(declare, clock):
+    schedule = declare({"every": "1h"})
+    actions.pause(schedule.pk, by="operator", until=NOON + timedelta(minutes=30))
+    declare({})
+    clock.run("1h", step="1h")
+    assert not schedule.jobs.pending().exists()
+
+    declare({"every": "1h"})
+    clock.run("1h", step="1h")
+    assert history(schedule) == [(3600, 3600, "SKIPPED"), (7200, "PENDING")]
+
+
+def test_row_with_an_unknown_zone_breaks_only_its_schedule(clock):
+    schedule = schedule_of(cron="0 2 * * *")
+    sql.execute("UPDATE django_celery_beat_crontabschedule SET timezone = 'Mars/Olympus'")
+    scan(0)
+
+    assert "Mars/Olympus" in reload(schedule).problem
+
+
+def test_expiry_in_the_year_9999_is_no_end(clock):
+    assert adopted(expires=NOON.replace(year=9999)).ends_at is None
