@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pkgutil import resolve_name
 from typing import Any
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "logops.settings")
@@ -20,7 +21,14 @@ from scheduling.checks import SCHEDULER, wrong_scheduler
 from scheduling.jobs import worker
 from scheduling.jobs.registry import all_tasks
 
-app = Celery("logops")
+
+class App(Celery):
+    def __reduce__(self) -> Any:
+        """A pool process that is spawned imports the app. A copy would lack its settings."""
+        return resolve_name, (f"{__name__}:app",)
+
+
+app = App("logops")
 app.set_default()
 # Celery puts the current folder first on the path. Task modules may be there, but nothing in it
 # may take the place of a library.

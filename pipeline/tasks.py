@@ -83,7 +83,7 @@ def check_report(values: dict[str, Any]) -> None:
 @tracked_task(
     "REPORT",
     description="Sum up logs or job health as PDF or CSV, and mail it if asked",
-    needs="pipeline.view_logrecord",
+    needs=["pipeline.view_logrecord", "scheduling.view_job"],
     check=check_report,
 )
 def report(

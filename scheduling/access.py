@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 
-from scheduling.jobs.registry import all_tasks, is_restricted
+from scheduling.jobs.registry import all_tasks
 
 DEFINE_COMMAND = "scheduling.define_command"
 
@@ -17,9 +17,10 @@ def may(request: Any, permission: str) -> bool:
 
 def lacking(request: Any, task_id: str) -> str | None:
     """The permission that the user would need to set or read the task's payloads and artifacts."""
-    task = all_tasks().get(task_id)
-    needed = [DEFINE_COMMAND if is_restricted(task_id) else None, task and task.needs]
-    return next((each for each in needed if each and not may(request, each)), None)
+    if (task := all_tasks().get(task_id)) is None:
+        return None
+    needed = [DEFINE_COMMAND, *task.needs] if task.restricted else task.needs
+    return next((each for each in needed if not may(request, each)), None)
 
 
 def may_define(request: Any, task_id: str) -> bool:

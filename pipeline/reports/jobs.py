@@ -110,13 +110,8 @@ def read_jobs(ended: QuerySet[Job], period: Period) -> pl.DataFrame:
 def top_causes(ended: QuerySet[Job]) -> pl.DataFrame:
     counts = ended.filter(status=Status.FAILED).values_list("type", "cause").annotate(Count("id"))
     schema = pl.Schema({"task": pl.String(), "cause": pl.String(), "count": pl.Int64()})
-    # After the colon, a command's error quotes its output, which may echo its payload.
-    is_command = pl.col("task") == "COMMAND"
-    cause = pl.when(is_command).then(pl.col("cause").str.replace(": .*", "")).otherwise("cause")
     return (
         pl.DataFrame(list(counts), schema, orient="row")
-        .group_by("task", cause)
-        .agg(pl.col("count").sum())
         .sort("count", "task", "cause", descending=[True, False, False])
         .filter(pl.int_range(pl.len()).over("task") < CAUSES_PER_TASK)
     )

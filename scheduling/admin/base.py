@@ -50,6 +50,12 @@ class SchedulingAdmin(admin.ModelAdmin):
     class Media:
         css = {"all": ["scheduling/admin.css"]}
 
+    def lookup_allowed(self, lookup: str, *args: Any) -> bool:
+        # A filter in the address could spell out a hidden payload, letter by letter.
+        return not lookup.startswith(("payload", "kwargs")) and super().lookup_allowed(
+            lookup, *args
+        )
+
     def buttons(self, request: HttpRequest, names: Iterable[str]) -> list[tuple[str, str]]:
         allowed = self.get_actions(request)
         return [

@@ -53,8 +53,7 @@ class WorkSerializer(serializers.ModelSerializer):
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown = super().to_representation(instance)
-        if not isinstance(instance, Mapping) and not may_define(
-            self.context["request"], instance.type
-        ):
+        request = self.context["request"]  # None from a command, whose user can read the database.
+        if request and not isinstance(instance, Mapping) and not may_define(request, instance.type):
             shown["payload"] = None
         return shown

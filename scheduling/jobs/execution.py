@@ -1,6 +1,7 @@
 """What a Celery pool process does when it is woken: claim, run, record, and go on."""
 
 import logging
+import multiprocessing
 import os
 import signal
 import sys
@@ -63,6 +64,7 @@ class Executor:
         self.working = threading.Event()
         self.claimed_at = 0.0
         self.in_task = False
+        self.is_copy = False  # Whether a task has forked, and this is the child.
         self.saved_progress: object = None
 
         # Whoever takes a job off one of these deques records it, under the lock.
@@ -72,6 +74,8 @@ class Executor:
         self.failures: deque[tuple[RunningJob, str, bool]] = deque()
 
         signal.signal(INTERRUPT, self.interrupt)
+        os.register_at_fork(after_in_child=self.after_fork)
+        multiprocessing.current_process().daemon = False  # A daemon may have no children.
         threading.Thread(target=self.keep_saving, daemon=True).start()
 
     def work(self, queue: str) -> None:
@@ -88,6 +92,11 @@ class Executor:
         except Error as error:
             logger.warning("Cannot claim jobs: %s", error)
             connection.close()
+        except BaseException:
+            try:
+                logger.exception("Cannot go on running jobs")
+            finally:
+                quit_process()  # Or they would count as running for as long as we live.
         finally:
             self.working.clear()
             signal.signal(signal.SIGTERM, on_terminate)
@@ -133,6 +142,9 @@ class Executor:
                 result = call(job)
             finally:
                 self.in_task = False
+                left_open = self.tidy_up()
+            if left_open:
+                raise TaskError("The task left a transaction open, which was rolled back.")
         except BaseException as error:
             message = describe(error)
             self.end(job)
@@ -141,11 +153,25 @@ class Executor:
             self.end(job)
             self.successes.append((job, result))
 
+    def tidy_up(self) -> bool:
+        """Undo what a task did to the process. Return whether it left a transaction open."""
+        self.capture.restore_streams()
+        if self.is_copy:
+            leave_copy(sys.exception())
+        if not self.database.connection or self.database.autocommit:
+            return False
+        self.database.connection.close()
+        self.database = connections.create_connection(DEFAULT_DB_ALIAS)
+        connections[DEFAULT_DB_ALIAS] = self.database
+        return True
+
+    def after_fork(self) -> None:
+        self.is_copy = True
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Or the task could not end its child.
+
     def end(self, job: RunningJob) -> None:
         context.running = None
         self.capture.end()
-        if self.database.connection and not self.database.autocommit:
-            quit_process()  # The task left a transaction open, which would swallow our writes.
         if job.progress:
             persist(partial(save_progress, job))
 
@@ -178,10 +204,9 @@ class Executor:
             group: list[RunningJob] = []
 
             @transaction.atomic
-            def record(lane: Lane | None = None) -> None:
-                if (
-                    lane
-                ):  # First, so that the task's row, which all workers update, is held briefly.
+            def record(lane: Lane | None = None) -> bool:
+                # First, so that the task's row, which all workers update, is held briefly.
+                if lane:
                     size = self.group_sizes.get(lane.type, 1)
                     group.extend(claim(lane, self.slot, now=now, size=size))
                 if chunks:
@@ -189,21 +214,21 @@ class Executor:
                 owned = [release(unstarted)] if unstarted else []
                 owned += [fail(job, why, permanent=p, now=now) for job, why, p in failures]
                 owned += [complete(successes, now=now)] if successes else []
-                if not all(owned):
-                    quit_process()
+                if lane and not all(owned):
+                    transaction.set_rollback(True)  # What we claimed would die with us.
+                    group.clear()
+                return all(owned)
 
-            if lane:
-                try:
-                    record(lane)
+            try:
+                if lane and record(lane):
                     return group
-                except IntegrityError:
-                    group.clear()  # Another worker has just started a job that it must not overlap.
-                except Error as error:
-                    logger.warning("Cannot claim jobs: %s", error)
-                    connection.close()
-            if has_news:
-                persist(record)
-            if group:  # Its commit failed, but may have gone through.
+            except IntegrityError:
+                group.clear()  # Another worker has just started a job that it must not overlap.
+            except Error as error:
+                logger.warning("Cannot claim jobs: %s", error)
+                connection.close()
+            # With a group, the commit failed but may have gone through.
+            if (has_news and not persist(record)) or group:
                 quit_process()
             return []
 
@@ -233,10 +258,21 @@ def describe(error: BaseException) -> str:
         print(error, file=sys.stderr)
         return str(error)
     if not isinstance(error, Interrupted):
-        traceback.print_exception(error)
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+            frames = frames.tb_next  # Begin with the task's own code.
+        traceback.print_exception(type(error), error, frames)
     if isinstance(error, ValidationError):
         return f"ValidationError: {explain(error)}"
     return traceback.format_exception_only(error)[0].strip()
+
+
+def leave_copy(error: BaseException | None) -> NoReturn:
+    """End a child that has come back from its task, and would otherwise go on as a worker."""
+    if error and not isinstance(error, SystemExit):
+        traceback.print_exception(error)
+    status = error.code if isinstance(error, SystemExit) else bool(error)
+    os._exit(status if isinstance(status, int) else 1)
 
 
 def save_progress(job: RunningJob) -> None:
@@ -246,7 +282,7 @@ def save_progress(job: RunningJob) -> None:
         owned.update(progress=job.progress)
 
 
-def persist(write: Callable[[], None]) -> None:
+def persist(write: Callable[[], T]) -> T:
     """Keep trying through a database outage, which must not cost a job its outcome."""
     while True:
         try:
@@ -268,14 +304,15 @@ def drain(items: deque[T]) -> list[T]:
 
 
 def kill_family(process: psutil.Process) -> None:
-    """Kill a process, after whatever it started."""
+    """Kill a process, after whatever it started. Our own is spared."""
     with suppress(psutil.NoSuchProcess):
         for member in [*process.children(recursive=True), process]:
-            with suppress(psutil.Error):
-                member.kill()
+            if member.pid != os.getpid():
+                with suppress(psutil.Error):
+                    member.kill()
 
 
 def quit_process() -> NoReturn:
     """Leave our running jobs to the keeper, and claim no more: it may be about to kill us."""
     kill_family(psutil.Process())
-    os._exit(1)
+    os._exit(0)  # Celery would report any other status as a crash.

@@ -93,8 +93,7 @@ class Keeper:
         logger.warning("This worker lost its lease", extra={"event": "worker.lease_lost"})
         if not self.is_orphaned():
             for process in psutil.Process(self.main_pid).children():
-                if process.pid != os.getpid():
-                    kill_family(process)
+                kill_family(process)
         self.heartbeat.revive()
         self.announced_leaving = False
 
@@ -139,7 +138,9 @@ class Keeper:
     def pool_process(self, pid: int) -> psutil.Process | None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(pid)
-            if process.status() != psutil.STATUS_ZOMBIE:
+            # After an outage, the id may be a stranger's. Orphans share our new parent.
+            is_ours = process.ppid() in (self.main_pid, os.getppid())
+            if is_ours and process.status() != psutil.STATUS_ZOMBIE:
                 return process
         return None
 

@@ -72,6 +72,9 @@ class Capture:
         self.unread = select.poll()
         self.unread.register(self.reading, select.POLLIN)
         self.originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        self.streams = sys.stdout, sys.stderr
+        for stream in (*self.streams, sys.stdout.buffer, sys.stderr.buffer):
+            stream.close = stream.flush  # type: ignore[method-assign]  # Later jobs need them.
         self.lock = threading.Lock()
         self.current: Unsaved | None = None
         self.ended: list[OutputChunk] = []
@@ -90,9 +93,13 @@ class Capture:
     def begin(self, job_id: int, attempt: int) -> None:
         self.current = Unsaved(job_id, attempt)
 
-    def end(self) -> None:
+    def restore_streams(self) -> None:
+        """A task may have put its own in their place."""
+        sys.stdout, sys.stderr = self.streams
         sys.stdout.flush()
         sys.stderr.flush()
+
+    def end(self) -> None:
         with self.lock:
             if self.unread.poll(0):
                 self._read()

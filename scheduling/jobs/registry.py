@@ -17,7 +17,8 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
-from scheduling.jobs.options import DEFAULT_OPTIONS, read_options
+from scheduling.jobs.context import current_job
+from scheduling.jobs.options import DEFAULT_OPTIONS, MAX_ATTEMPTS, read_options
 from scheduling.jobs.payloads import Parameters, Payload, to_json
 from scheduling.triggers.durations import parse_duration
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 TASK_ID = re.compile(r"[\w][\w.:-]{0,199}")
 # Celery's own tasks include `celery.map`, which would run any other by name.
 INTERNAL_PREFIXES = ("celery.", "logops.")
+CELERYS_MAX_RETRIES = 3  # Its default, which says nothing about a task.
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Task:
     concurrency: int | None = None
     keep_successes: bool = True
     restricted: bool = False
-    needs: str | None = None
+    needs: Sequence[str] = ()
     check: Callable[[Payload], None] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -117,7 +119,7 @@ def tracked_task(
     concurrency: int | None = None,
     keep_successes: bool = True,
     restricted: bool = False,
-    needs: str | None = None,
+    needs: str | Sequence[str] = (),
     check: Callable[[Payload], None] | None = None,
     **options: Any,
 ) -> Callable[[Callable[..., Any]], Task]:
@@ -147,7 +149,7 @@ def tracked_task(
             concurrency=concurrency,
             keep_successes=keep_successes,
             restricted=restricted,
-            needs=needs,
+            needs=[needs] if isinstance(needs, str) else needs,
             check=check,
         )
         return _tasks[task_id]
@@ -178,11 +180,28 @@ def all_tasks() -> dict[str, Task]:
             ) from error
     for name, plain in current_app.tasks.items():
         if not name.startswith(INTERNAL_PREFIXES):
-            options = read_options({"queue": getattr(plain, "queue", None)})
-            _tasks.setdefault(
-                name, Task(name, plain, _summary(plain.run), DEFAULT_OPTIONS | options)
-            )
+            _tasks.setdefault(name, _adopt(plain))
     return _tasks
+
+
+def _adopt(plain: Any) -> Task:
+    """A plain Celery task. Its `retry()` fails the attempt, and so the job's next one follows."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        job = current_job()
+        facts = {"id": str(job.id), "retries": job.attempt - 1} if job else {}
+        plain.push_request(args=args, kwargs=kwargs, **facts)
+        try:
+            return plain.run(*args, **kwargs)
+        finally:
+            plain.pop_request()
+
+    function.run = plain.run  # type: ignore[attr-defined]
+    options = {"queue": getattr(plain, "queue", None)}
+    if plain.max_retries != CELERYS_MAX_RETRIES:
+        retries = MAX_ATTEMPTS if plain.max_retries is None else plain.max_retries
+        options["max_attempts"] = min(retries + 1, MAX_ATTEMPTS)
+    return Task(plain.name, function, _summary(plain.run), DEFAULT_OPTIONS | read_options(options))
 
 
 def find_task(task_id: Any) -> Task:
@@ -193,11 +212,6 @@ def find_task(task_id: Any) -> Task:
     near = difflib.get_close_matches(str(task_id)[:200].lower(), by_lower_case, n=1)
     hint = f"Did you mean {by_lower_case[near[0]]}?" if near else "See LOGOPS_TASK_MODULES."
     raise ValidationError({"type": f"There is no task {task_id!r:.200}. {hint}"})
-
-
-def is_restricted(task_id: str) -> bool:
-    """Whether the task's payload decides which command runs or which URL is called."""
-    return (task := all_tasks().get(task_id)) is not None and task.restricted
 
 
 def explain(error: ValidationError) -> str:

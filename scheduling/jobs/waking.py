@@ -8,6 +8,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from celery import current_app
 from django.conf import settings
@@ -22,18 +23,19 @@ _quiet_until = 0.0
 
 def wake(queue: str, slots: int = 1) -> None:
     global _quiet_until
-    if time.monotonic() < _quiet_until:
-        return
-    try:
-        with current_app.producer_or_acquire() as producer:
+    # Few threads hold a producer at once. Those that wait for one learn here how the others fared.
+    with current_app.producer_or_acquire() as producer:
+        if time.monotonic() < _quiet_until:
+            return
+        try:
             producer.connection.ensure_connection(max_retries=0)
             for _ in range(slots):
                 current_app.send_task(
                     WORK_TASK, [queue], queue=queue, producer=producer, ignore_result=True
                 )
-    except Exception as error:
-        _quiet_until = time.monotonic() + QUIET_SECONDS
-        logger.warning("Cannot reach the broker, so jobs will wait for it: %s", error)
+        except Exception as error:
+            _quiet_until = time.monotonic() + QUIET_SECONDS
+            logger.warning("Cannot reach the broker, so jobs will wait for it: %s", error)
 
 
 def wake_on_commit(queues: Iterable[str]) -> None:
@@ -42,6 +44,15 @@ def wake_on_commit(queues: Iterable[str]) -> None:
 
     def wake_all() -> None:
         for queue, count in counts.items():
-            wake(queue, min(count, settings.LOGOPS_WORKERS))
+            # Messages that nobody reads would pile up in the broker.
+            if queue in _queues_with_readers(int(time.monotonic())):
+                wake(queue, min(count, settings.LOGOPS_WORKERS))
 
-    transaction.on_commit(wake_all)
+    transaction.on_commit(wake_all, robust=True)
+
+
+@lru_cache(maxsize=1)
+def _queues_with_readers(second: int) -> set[str]:
+    from scheduling.models import Process
+
+    return Process.objects.alive().queues()

@@ -26,6 +26,9 @@ logger = logging.getLogger(__name__)
 
 def run_worker(queues: list[str], *, name: str, slots: int) -> None:
     """Run a Celery worker until it is told to stop."""
+    from celery.apps import worker as program
+
+    program.safe_say = lambda *_: None  # Its "Warm shutdown" lines ignore `quiet`.
     # As root, Celery warns at length. A crontab that is moved here often has to run as root.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     worker = current_app.Worker(
@@ -109,6 +112,8 @@ class KeeperStep(bootsteps.StartStopStep):
     def watch(self) -> None:
         _, status = os.waitpid(self.pid or 0, 0)
         self.pid = None
+        if status:
+            logger.error("The keeper died, so this worker ends too")
         if status or not self.leaving:
             os.kill(os.getpid(), signal.SIGKILL if status else signal.SIGTERM)
 

@@ -89,3 +89,13 @@ def test_concurrency_limit_is_set_on_the_tasks_page(admin_client):
     admin_client.post(f"{ADMIN}/taskstate/test.add/change/", {"concurrency": 2})
 
     assert TaskState.objects.get(pk="test.add").concurrency == 2
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["job/?payload__", "deadletter/?payload__", "schedule/?payload__", "job/?schedule__payload__"],
+)
+def test_a_filter_in_the_address_cannot_guess_at_a_payload(path):
+    client = client_with("view_job", "view_schedule")
+
+    assert client.get(f"{ADMIN}/{path}password__startswith=s").status_code == 400

@@ -36,7 +36,7 @@ def test_wait_explains_the_delay_follows_each_attempt_and_tells_how_it_ended(sit
     failed = site.run("jobs", "submit", *line, *options, check=False)
     assert (failed.returncode, failed.stdout) == (1, "2\n")
     assert failed.stderr.index("try1") < failed.stderr.index("try2")
-    assert failed.stderr.endswith("Job 2 ended FAILED. The command exited with status 1: try2\n")
+    assert failed.stderr.endswith("Job 2 ended FAILED. The command exited with status 1.\n")
 
     replayed = site.run("jobs", "retry", 2, "--wait", "--output", "jsonl")
     assert json.loads(replayed.stdout)["result"] == {"exit_code": 0}

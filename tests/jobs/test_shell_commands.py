@@ -129,7 +129,7 @@ def test_command_starts_at_home_in_the_shell_that_env_names(tmp_path, monkeypatc
     ("payload", "error"),
     [
         ({"command": "exit 3 # secret"}, "exited with status 3."),
-        ({"command": "echo a; echo Disk full >&2; echo; false"}, "exited with status 1: Disk full"),
+        ({"command": "secret --now"}, "exited with status 127."),
         ({"cwd": "/secret"}, "could not enter its working folder: No such file or directory."),
         ({"cwd": "~secret"}, "could not enter its working folder: No such file or directory."),
         ({"env": {"SHELL": "/secret"}}, "could not start its shell: No such file or directory."),

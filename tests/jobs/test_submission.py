@@ -1,11 +1,16 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import transaction
 from django.utils import timezone
+from kombu import Connection
 
+from logops.celery import app
 from scheduling import tracked_task
+from scheduling.jobs import waking
 from scheduling.jobs.options import Priority
 from scheduling.jobs.registry import all_tasks, find_task
 from scheduling.jobs.submission import submit
@@ -112,3 +117,18 @@ def test_two_functions_cannot_share_an_id():
 def test_decorator_without_an_id_is_explained():
     with pytest.raises(ImproperlyConfigured, match="needs an id"):
         tracked_task(lambda: None)
+
+
+def test_broker_that_hangs_is_not_tried_by_each_waiting_thread_in_turn(monkeypatch):
+    tries = []
+
+    def hang(*_, **__):
+        tries.append(time.sleep(0.3))
+        raise TimeoutError
+
+    monkeypatch.setattr(Connection, "ensure_connection", hang)
+    monkeypatch.setattr(waking, "_quiet_until", 0)
+    with ThreadPoolExecutor(40) as threads:
+        list(threads.map(waking.wake, ["default"] * 40))
+
+    assert 0 < len(tries) <= app.conf.broker_pool_limit

@@ -1,5 +1,6 @@
 """The job queue's promises, on real Celery workers."""
 
+import pickle
 import sqlite3
 import sys
 from contextlib import closing
@@ -7,6 +8,7 @@ from itertools import accumulate
 
 import psutil
 
+from logops.celery import app
 from tests.support.api import Api
 from tests.support.processes import descendants, is_alive, wait_until_gone
 from tests.support.site import ROOT
@@ -49,10 +51,66 @@ def test_jobs_run_and_report_results_errors_output_and_progress(any_site, tmp_pa
     failed = api.wait_for(api.submit("test.fail"))
     assert (failed["status"], failed["error"]) == ("FAILED", "ValueError: It broke")
     assert api.outcomes(failed["id"]) == ["FAILED"] * 3
-    assert api.output(failed["id"]).startswith("Traceback")
+    assert api.output(failed["id"]).split("\n")[1].endswith("in fail")  # The task's own frame.
     assert api.wait_for(api.submit("test.fail", {"permanent": True}))["attempt_count"] == 1
     task = api("GET", "scheduler/tasks/test.fail")
     assert (task["total_failures"], task["last_error_message"]) == (4, "It broke")
+
+
+def test_what_a_task_does_to_its_process_harms_no_job(any_site):
+    api, _ = start(any_site, slots=1)
+    for how, status, result in [
+        ("close", "COMPLETED", None),
+        ("replace", "COMPLETED", None),
+        ("fork", "COMPLETED", 3),
+        ("multiprocessing", "COMPLETED", None),
+        ("detach", "FAILED", None),
+        ("transaction", "FAILED", None),
+    ]:
+        job = api.wait_for(api.submit("test.unruly", {"how": how}))
+        assert (job["status"], job["result"]) == (status, result), how
+        assert api.output(api.wait_for(api.submit("test.talk"))["id"]).startswith("to stdout"), how
+
+    assert job["error"] == "The task left a transaction open, which was rolled back."
+    assert not api.all("jobs?type=test.add")
+
+    patient = api.wait_for(api.submit("test.patient", retry_delay=0))
+    assert (patient["result"], patient["attempt_count"]) == (str(patient["id"]), 5)
+
+
+def test_what_a_stopped_job_prints_last_is_kept_and_no_crash_is_logged(site):
+    api, _ = start(site, slots=1)
+    job = api.submit("COMMAND", {"command": "trap 'echo bye; exit' TERM; echo hi; sleep 60 & wait"})
+    wait_until(lambda: api.output(job))
+    waiting = api.submit("test.add")
+    api("POST", f"jobs/{job}/stop")
+
+    assert api.wait_for(job)["status"] == "CANCELLED"
+    assert api.output(job) == "hi\nbye\n"
+    assert api.wait_for(waiting)["attempt_count"] == 1
+    assert "exited with" not in site.output()
+
+
+def test_job_page_does_not_claim_to_be_out_of_date(site, page):
+    api, _ = start(site, slots=1)
+    job = api.submit("test.add")
+    page.goto(f"{site.url}/admin/scheduling/job/{job}/change/")
+    page.fill("[name=username]", "admin")
+    page.fill("[name=password]", site.admin_password)
+    page.keyboard.press("Enter")
+    page.wait_for_selector(".badge-completed")
+
+    assert not page.get_by_text("does not answer").is_visible()
+
+
+def test_pool_process_that_is_spawned_gets_the_app_with_its_broker():
+    assert pickle.loads(pickle.dumps(app)) is app
+
+
+def test_queue_that_nobody_reads_puts_nothing_in_the_broker(site):
+    site.run("jobs", "submit", "COMMAND", "--payload", '{"command": "true"}', "--queue", "nobody")
+
+    assert not (site.folder / "data" / "broker" / "messages.sqlite3").exists()
 
 
 def test_long_output_keeps_its_head_and_its_tail(site):

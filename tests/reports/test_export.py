@@ -89,3 +89,12 @@ def test_only_who_may_read_logs_may_ask_for_the_file_or_download_it(run, task):
         download = client.get(url)
         download.getvalue()
         assert (asked.status_code, download.status_code) == statuses
+
+
+def test_who_may_not_see_jobs_cannot_have_a_report_of_them_mailed(db):
+    job = {"type": "REPORT", "payload": {"subject": "jobs", "email_to": "ann@example.com"}}
+    client = client_with("add_job", "view_logrecord")
+    refused = client.post("/api/v1/jobs", job, content_type="application/json")
+
+    assert refused.status_code == 403
+    assert "scheduling.view_job" in refused.text

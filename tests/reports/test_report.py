@@ -77,12 +77,6 @@ def test_a_job_report_gives_rates_durations_and_causes_but_no_payload(run):
     assert "hunter2" not in text
 
 
-def test_a_report_leaves_out_what_a_failed_command_printed(run):
-    ended("COMMAND", "FAILED", 1, cause="Exit status 127: sh: hunter2: not found")
-    rows = pl.read_csv(run("REPORT", slot=LATER, subject="jobs", format="csv"))
-    assert rows["top_failure_cause"].to_list() == ["Exit status 127"]
-
-
 @pytest.mark.parametrize(("subject", "words"), [("logs", "No records"), ("jobs", "No job ended")])
 def test_an_empty_period_says_so(run, subject, words):
     assert f"{words} in this period" in text_of(run("REPORT", subject=subject))

@@ -1,5 +1,7 @@
 """Tasks for the tests, in and out of process. They report through files that a test names."""
 
+import io
+import multiprocessing
 import os
 import re
 import signal
@@ -11,6 +13,7 @@ from logging import getLogger
 from pathlib import Path
 
 from celery import shared_task
+from django.db import transaction
 
 from scheduling import PermanentError, current_job, tracked_task
 
@@ -107,3 +110,32 @@ async def slot():
 @shared_task(name="test.plain", bind=True)
 def plain(self, *numbers, scale=1):
     return sum(numbers) * scale
+
+
+@shared_task(name="test.patient", bind=True, max_retries=5)
+def patient(self):
+    if self.request.retries < 4:
+        raise self.retry()
+    return self.request.id
+
+
+@tracked_task("test.unruly", max_attempts=1)
+def unruly(how: str):
+    match how:
+        case "close":
+            sys.stdout.close()
+        case "replace":
+            sys.stdout = io.TextIOWrapper(sys.stdout.buffer)
+        case "detach":
+            sys.stdout.detach()
+        case "fork":
+            if not (child := os.fork()):
+                sys.exit(3)
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        case "multiprocessing":
+            with multiprocessing.Pool(1) as pool:
+                pool.apply_async(time.sleep, [60])  # The end of the block terminates it.
+                time.sleep(0.1)
+        case "transaction":
+            transaction.atomic().__enter__()
+            add.submit()

@@ -20,7 +20,6 @@ SHELL = "/bin/sh"
 POLL_SECONDS = 0.05
 TERMINATE_SECONDS = 3  # From SIGTERM to SIGKILL. The keeper kills this process after 5.
 LAST_OUTPUT_SECONDS = 0.2  # For a filter such as `tee`, which ends just after its shell.
-TAIL_BYTES = 300
 OUR_VARIABLES = (
     *("LOGOPS_", "_LOGOPS_", "DJANGO_", "CELERY_", "celery_", "_MP_FORK_", "MP_MAIN_FILE"),
     *("FORKED_BY_MULTIPROCESSING", "MULTIPROCESSING_FORKING_DISABLE"),
@@ -64,9 +63,9 @@ def run_command(command: str, cwd: str | None, env: Mapping[str, str], stdin: st
         except OSError as error:
             step = "enter its working folder" if error.filename == folder else "start its shell"
             raise TaskError(f"The command could not {step}: {error.strerror}.") from None
-        tail = Running(shell).finish()
+        Running(shell).finish()
     if shell.returncode:
-        raise TaskError(describe_failure(shell.returncode, tail))
+        raise TaskError(describe_failure(shell.returncode))
 
 
 def environment() -> dict[str, str]:
@@ -145,10 +144,9 @@ class Running:
         self.shell, self.pipe = shell, shell.stdout
         self.readable = select.poll()
         self.readable.register(self.pipe, select.POLLIN)
-        self.tail = b""
 
-    def finish(self) -> bytes:
-        """Pass output on until the shell has ended, and return the last of it."""
+    def finish(self) -> None:
+        """Pass output on until the shell has ended."""
         with self.pipe:
             try:
                 self.relay(lambda: self.shell.poll() is None)
@@ -160,7 +158,6 @@ class Running:
             if not self.relay(lambda: time.monotonic() < ends):
                 # Or what the command left running would die of a broken pipe.
                 detach("cat", self.pipe.fileno())
-        return self.tail
 
     def relay(self, go_on: Callable[[], bool]) -> bool:
         """Copy output to our own while `go_on()`. Return whether it has come to its end."""
@@ -171,7 +168,6 @@ class Running:
                         return True
                     output.write(data)
                     output.flush()
-                    self.tail = (self.tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
                 if not go_on():
                     return False
 
@@ -197,9 +193,8 @@ class Running:
         return False
 
 
-def describe_failure(status: int, tail: bytes) -> str:
-    ending = f"exited with status {status}"
+def describe_failure(status: int) -> str:
+    """Errors travel to alerts and reports, so this quotes no output: a shell's repeats the line."""
     if status < 0:
-        ending = f"was ended by signal {-status} ({signal.strsignal(-status)})"
-    lines = tail.decode(errors="replace").strip().splitlines()
-    return f"The command {ending}" + (f": {lines[-1].strip()}" if lines else ".")
+        return f"The command was ended by signal {-status} ({signal.strsignal(-status)})."
+    return f"The command exited with status {status}."

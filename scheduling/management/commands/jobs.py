@@ -4,10 +4,8 @@ import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from types import SimpleNamespace
 from typing import Any
 
-from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.core.management.base import OutputWrapper
@@ -215,5 +213,4 @@ def summary(job: Job) -> list[object]:
 def serializer() -> Any:
     from scheduling.api.jobs import JobSerializer
 
-    # Whoever can run this command can read the database, so nothing is hidden from them.
-    return JobSerializer(context={"request": SimpleNamespace(user=User(is_superuser=True))})
+    return JobSerializer(context={"request": None})
