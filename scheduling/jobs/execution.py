@@ -155,7 +155,7 @@ class Executor:
 
     def tidy_up(self) -> bool:
         """Undo what a task did to the process. Return whether it left a transaction open."""
-        self.capture.restore_streams()
+        self.capture.flush()
         if self.is_copy:
             leave_copy(sys.exception())
         if not self.database.connection or self.database.autocommit:

@@ -72,9 +72,8 @@ class Capture:
         self.unread = select.poll()
         self.unread.register(self.reading, select.POLLIN)
         self.originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-        self.streams = sys.stdout, sys.stderr
-        for stream in (*self.streams, sys.stdout.buffer, sys.stderr.buffer):
-            stream.close = stream.flush  # type: ignore[method-assign]  # Later jobs need them.
+        with self.redirected():
+            self._open_streams()
         self.lock = threading.Lock()
         self.current: Unsaved | None = None
         self.ended: list[OutputChunk] = []
@@ -93,11 +92,21 @@ class Capture:
     def begin(self, job_id: int, attempt: int) -> None:
         self.current = Unsaved(job_id, attempt)
 
-    def restore_streams(self) -> None:
-        """A task may have put its own in their place."""
-        sys.stdout, sys.stderr = self.streams
-        sys.stdout.flush()
-        sys.stderr.flush()
+    def flush(self) -> None:
+        """Send on what a task printed, and mend the streams if it closed or replaced them."""
+        with suppress(AttributeError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            if [sys.stdout, sys.stderr] == self.streams:
+                return
+        self._open_streams()
+
+    def _open_streams(self) -> None:
+        # By the line, so that output keeps its order with what is logged.
+        sys.stdout, sys.stderr = self.streams = [
+            open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+            for number in self.originals
+        ]
 
     def end(self) -> None:
         with self.lock:

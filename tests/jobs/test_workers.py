@@ -57,14 +57,14 @@ def test_jobs_run_and_report_results_errors_output_and_progress(any_site, tmp_pa
     assert (task["total_failures"], task["last_error_message"]) == (4, "It broke")
 
 
-def test_what_a_task_does_to_its_process_harms_no_job(any_site):
-    api, _ = start(any_site, slots=1)
+def test_what_a_task_does_to_its_process_harms_no_job(site):
+    api, _ = start(site, slots=1)
     for how, status, result in [
         ("close", "COMPLETED", None),
         ("replace", "COMPLETED", None),
         ("fork", "COMPLETED", 3),
         ("multiprocessing", "COMPLETED", None),
-        ("detach", "FAILED", None),
+        ("detach", "COMPLETED", None),
         ("transaction", "FAILED", None),
     ]:
         job = api.wait_for(api.submit("test.unruly", {"how": how}))

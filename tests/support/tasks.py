@@ -125,9 +125,9 @@ def unruly(how: str):
         case "close":
             sys.stdout.close()
         case "replace":
-            sys.stdout = io.TextIOWrapper(sys.stdout.buffer)
+            sys.stdout = io.StringIO()
         case "detach":
-            sys.stdout.detach()
+            sys.stdout = io.TextIOWrapper(sys.stdout.detach())
         case "fork":
             if not (child := os.fork()):
                 sys.exit(3)
