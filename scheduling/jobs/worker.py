@@ -28,7 +28,8 @@ def run_worker(queues: list[str], *, name: str, slots: int) -> None:
     """Run a Celery worker until it is told to stop."""
     from celery.apps import worker as program
 
-    program.safe_say = lambda *_: None  # Its "Warm shutdown" lines ignore `quiet`.
+    # Celery's "Warm shutdown" lines ignore `quiet`.
+    program.safe_say = lambda *_: None  # type: ignore[attr-defined]
     # As root, Celery warns at length. A crontab that is moved here often has to run as root.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     worker = current_app.Worker(
