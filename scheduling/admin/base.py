@@ -50,11 +50,10 @@ class SchedulingAdmin(admin.ModelAdmin):
     class Media:
         css = {"all": ["scheduling/admin.css"]}
 
-    def lookup_allowed(self, lookup: str, *args: Any) -> bool:
+    def lookup_allowed(self, lookup: str, value: Any, request: Any = None) -> bool:
         # A filter in the address could spell out a hidden payload, letter by letter.
-        return not lookup.startswith(("payload", "kwargs")) and super().lookup_allowed(
-            lookup, *args
-        )
+        is_hidden = lookup.startswith("payload")
+        return not is_hidden and super().lookup_allowed(lookup, value, request)
 
     def buttons(self, request: HttpRequest, names: Iterable[str]) -> list[tuple[str, str]]:
         allowed = self.get_actions(request)

@@ -195,7 +195,9 @@ def test_sigterm_lets_running_jobs_finish_for_a_time_and_starts_no_more(site, tm
     family = descendants(worker)
 
     worker.terminate()
-    wait_until(lambda: "STOPPING" in site.run("dumpdata", "scheduling.process").stdout)
+    with closing(sqlite3.connect(site.folder / "data" / "logops.sqlite3")) as database:
+        states = "SELECT state FROM scheduling_process"
+        wait_until(lambda: database.execute(states).fetchall() == [("STOPPING",)])
     (tmp_path / "a").touch()
 
     assert worker.wait(20) == 0
