@@ -4,8 +4,10 @@ import gzip
 import hashlib
 import io
 import logging
+import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +33,7 @@ logger = logging.getLogger(__name__)
 RETRY_AFTER = {status.HTTP_429_TOO_MANY_REQUESTS: 1, status.HTTP_503_SERVICE_UNAVAILABLE: 2}
 TURN_WAIT = 10
 UPLOAD_WAIT = 30
+DISCARD_WAIT = 2
 
 GZIP_MARK = b"\x1f\x8b"
 
@@ -107,24 +110,33 @@ def body_of(request: Request) -> bytes:
     if request.content_type.startswith("multipart/"):
         problem = "Send the records as the body itself, as `curl --data-binary @FILE` does."
         raise Refusal(status.HTTP_415_UNSUPPORTED_MEDIA_TYPE, problem)
-    if (length := int(request.META.get("CONTENT_LENGTH") or 0)) > limits.MAX_BYTES:
-        raise limits.TooLarge
+    length = int(request.META.get("CONTENT_LENGTH") or 0)
     stream = request._request
     if "Transfer-Encoding" in request.headers:  # Django takes a chunked body for an empty one.
         if not request.META.get("wsgi.input_terminated"):
             raise Refusal(status.HTTP_411_LENGTH_REQUIRED, "This server needs a Content-Length.")
         stream = request.META["wsgi.input"]
-    if socket := request.META.get("gunicorn.socket"):
-        socket.settimeout(UPLOAD_WAIT)  # A client that vanished must not keep its place.
+    set_patience(request, UPLOAD_WAIT)  # A client that vanished must not keep its place.
     try:
-        body = stream.read(limits.MAX_BYTES + 1)
+        body = stream.read(limits.MAX_BYTES + 1) if length <= limits.MAX_BYTES else b""
     except OSError as error:
         raise Refusal(status.HTTP_408_REQUEST_TIMEOUT, f"The body broke off: {error}.") from None
-    if len(body) > limits.MAX_BYTES:
+    if max(length, len(body)) > limits.MAX_BYTES:
+        # Many clients read the answer only when they have sent it all, and retry a broken pipe.
+        set_patience(request, DISCARD_WAIT)
+        deadline = time.monotonic() + DISCARD_WAIT
+        with suppress(OSError):
+            while time.monotonic() < deadline and stream.read(1 << 16):
+                pass
         raise limits.TooLarge
     if len(body) < length:
         raise exceptions.ParseError("The body is shorter than its Content-Length.")
     return body
+
+
+def set_patience(request: Request, seconds: float) -> None:
+    if socket := request.META.get("gunicorn.socket"):
+        socket.settimeout(seconds)
 
 
 def unpacked(request: Request, body: bytes, also: tuple[str, ...]) -> bytes:

@@ -10,11 +10,11 @@ import confluent_kafka
 import pytest
 from django.core.management import call_command
 from django.db import OperationalError
-from opentelemetry._logs import SeverityNumber
 from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
+from opentelemetry.logs import SeverityNumber
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 
 from pipeline.inputs import kafka
@@ -63,6 +63,8 @@ def test_the_sdk_chunked_bodies_and_racing_retries_each_deliver_once(any_site):
     assert record["fields"] == {"service.name": "checkout", "scope.name": "orders", "order": 7}
 
     assert push(any_site, token, iter([b"a\n", b"b\n"])) == {"stored": 2}
+
+    assert "32 MiB" in push(any_site, token, b"a" * (40 << 20))["detail"]
 
     def retry(_):
         return push(any_site, token, b"raced\n" * 12_000, **{"Idempotency-Key": "k"})

@@ -6,6 +6,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from pipeline.inputs.push import entries
+from pipeline.models import LogRecord
 from tests.push.conftest import stored
 
 pytestmark = pytest.mark.django_db
@@ -53,6 +54,12 @@ def test_loki_labels_and_metadata_become_fields_and_win_over_the_line(post, form
     assert (record["source"], record["time"], record["level"]) == ("shop", NOON_TEXT, "warning")
     assert (record["message"], record["raw"]) == ("paid", LINE)
     assert record["fields"] == labels | {"trace_id": "abc", "order": "7"}
+
+
+def test_a_label_replaces_a_field_of_another_type(post):
+    post(LOKI, loki_json({"status": "live", "n": "1"}, '{"status": 200, "n": 2, "path": "/"}'))
+    assert stored()[0]["fields"] == {"status": "live", "n": "1", "path": "/", "trace_id": "abc"}
+    assert LogRecord.objects.get().fields["status"] == "live"
 
 
 def test_each_entry_is_one_record_whatever_its_text(post):

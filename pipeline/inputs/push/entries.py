@@ -1,7 +1,7 @@
 """Lines that a client has already told apart, each with what its envelope says of it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from pipeline.inputs.push.limits import (
     TooLarge,
     check_count,
 )
-from pipeline.parsing.frame import SCHEMA, fields_json, from_flat
+from pipeline.parsing.frame import COMMON_FIELDS, SCHEMA, from_flat
 from pipeline.parsing.parser import RECORD_LIMIT, Options, _finish
 from pipeline.parsing.recognition import read_lines
 from pipeline.parsing.structured import JSON, MAX_FIELDS, Fields
@@ -46,11 +46,19 @@ def records_of(entries: Iterable[Entry], options: Options) -> pl.DataFrame:
         level=pl.coalesce(pl.Series(levels, dtype=SCHEMA["level"]), "level"),
         source=pl.Series(sources),
     )
-    if not any(fields):
-        return records
-    own = records.select(fields_json()).to_series().to_list()
-    bare = records.select("time", "level", "message", "raw", "format", "source")
-    return from_flat(bare.with_columns(fields=pl.Series(list(merged(own, fields)))))
+    return with_fields(records, fields) if any(fields) else records
+
+
+def with_fields(records: pl.DataFrame, added: Sequence[Fields]) -> pl.DataFrame:
+    """Add each record's fields, in place of those of the same name that it has."""
+    own = records["extra"].fill_null("{}").to_list()
+    bare = records.drop("extra", *COMMON_FIELDS)
+    result = from_flat(bare.with_columns(fields=pl.Series(list(merged(own, added)))))
+    for name in COMMON_FIELDS:
+        if records[name].count():
+            is_added = pl.Series([name in fields for fields in added])
+            result = result.with_columns(result[name].zip_with(is_added, records[name]))
+    return result
 
 
 def parse_each(lines: pl.Series, options: Options) -> pl.DataFrame:
@@ -61,13 +69,14 @@ def parse_each(lines: pl.Series, options: Options) -> pl.DataFrame:
 
 
 def within_limits(entries: Iterable[Entry]) -> Iterator[Entry]:
-    for line, source, nanoseconds, level, fields in entries:
+    for entry in entries:
+        line, source, nanoseconds, level, fields = entry
         if not 0 <= nanoseconds < TIME_LIMIT:
             raise ValueError(f"{nanoseconds} is not a time in nanoseconds since 1970.")
         line = storable(line).removesuffix("\n").removesuffix("\r")
         size = RECORD_LIMIT if line.isascii() else RECORD_LIMIT // 4
         if len(line) <= size or len(line.encode()) <= RECORD_LIMIT:
-            yield Entry(line, source, nanoseconds, level, fields)
+            yield entry if line is entry.line else entry._replace(line=line)
             continue
         for start in range(0, len(line), size):
             marked = fields | {"continued": True} if start else fields
