@@ -15,7 +15,7 @@ from tests.inputs.installed import count, lines, watch
 from tests.support.services import find_program
 from tests.support.waiting import wait_until
 
-RENAME = ("create", "a.log*")
+RENAME = ("nocreate", "a.log*")
 COPY = ("copytruncate", "a.log*")
 MISSED_COPY = ("copytruncate", "a.log")
 
@@ -28,9 +28,10 @@ else:
 
 
 def write(log):
+    began = time.monotonic()
     for start in range(0, LINES, 100):
         append(log, text(numbered(start, start + 100)))
-        time.sleep(SECONDS * 100 / LINES)
+        time.sleep(max(0, began + SECONDS * start / LINES - time.monotonic()))
 
 
 def on_disk(folder):
@@ -46,7 +47,7 @@ def test_each_line_is_stored_once_through_logrotate_and_kills(request, installat
     site, logrotate = request.getfixturevalue(installation), find_program("logrotate")
     method, glob = rotation
     rules = site.folder / "logrotate.conf"
-    rules.write_text(f"{log} {{\nrotate 999\ncompress\ndelaycompress\n{method}\n}}\n")
+    rules.write_text(f"{log} {{\nrotate 999\nmissingok\ncompress\ndelaycompress\n{method}\n}}\n")
     rules.chmod(0o644)
     log.parent.chmod(0o755)
     log.touch()
@@ -55,7 +56,7 @@ def test_each_line_is_stored_once_through_logrotate_and_kills(request, installat
     chance, kills, rotations = random.Random(1), 0, 0
     with ThreadPoolExecutor(1) as thread:
         writer = thread.submit(write, log)
-        while not writer.done():
+        while not (writer.done() and kills and rotations):
             time.sleep(chance.uniform(0.1, 1.2))
             if chance.random() < 0.6:
                 subprocess.run([logrotate, "-f", "-s", site.folder / "state", rules], check=True)
@@ -68,11 +69,9 @@ def test_each_line_is_stored_once_through_logrotate_and_kills(request, installat
 
     # Rotation itself destroys what is written between a copy and its truncation.
     surviving, written = on_disk(log.parent), set(numbered(0, LINES))
-    assert kills and rotations
     assert surviving == written or method == "copytruncate"
-    wait_until(lambda: count(site) >= len(surviving), timeout=120)
-    wait_until(lambda: surviving <= set(lines(site)))
-    stored = lines(site)
+    wait_until(lambda: count(site) >= len(surviving), timeout=120, interval=0.5)
+    stored = wait_until(lambda: surviving <= set(found := lines(site)) and found, timeout=60)
     print(f"{len(stored)} stored, {len(surviving)} on disk, {kills} kills, {rotations} rotations")
     assert len(stored) == len(set(stored))
     assert not set(stored) - written
