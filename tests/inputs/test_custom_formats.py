@@ -33,6 +33,11 @@ def test_a_source_reads_with_a_custom_format_and_follows_its_edits(till, collect
     assert list(read) == [("till", "warning", {name: "7"}) for name in ("till", "number")]
 
 
+def test_a_push_may_name_a_custom_format(admin_client, till):
+    admin_client.post("/api/v1/logs?format=till", LINE, "text/plain")
+    assert LogRecord.objects.values_list("format", "fields").get() == ("till", {"till": "7"})
+
+
 @pytest.mark.parametrize(
     ("given", "field", "cause"),
     [
