@@ -89,8 +89,9 @@ class SharedGenerator:
         if recipe != self.recipe:
             self.recipe, self.samples = recipe, Samples(*recipe)
         times = generator.pace.times(start.timestamp(), count)
-        lines, until = self.samples.lines_at(times), datetime.fromtimestamp(times[-1], UTC)
-        advance = partial(claim, generator, count, until)
+        # Claimed before the work, so that collectors share it and none is done in vain.
+        claim(generator, datetime.fromtimestamp(times[-1], UTC))
+        lines, advance = self.samples.lines_at(times), partial(count_made, count)
         if generator.output:
             with open_output(generator.output) as file:
                 advance()
@@ -99,8 +100,8 @@ class SharedGenerator:
         try:
             store_lines(generator.source, lines, advance)
         except Unavailable:
-            if settings.LOGOPS_KAFKA_SERVERS:  # There, the claim has committed by itself.
-                Generator.objects.filter(made_until=until).update(records=F("records") - count)
+            if settings.LOGOPS_KAFKA_SERVERS:  # There, the count has committed by itself.
+                Generator.objects.update(records=F("records") - count)
             raise
         return count
 
@@ -109,11 +110,14 @@ def batch_size(due: float) -> int:
     return CATCH_UP_BATCH if due >= CATCH_UP_BATCH else min(MAX_BATCH, int(due))
 
 
-def claim(generator: Generator, count: int, until: datetime) -> None:
+def claim(generator: Generator, until: datetime) -> None:
     unchanged = Generator.objects.filter(running=True, made_until=generator.made_until)
-    changes = {"made_until": until, "last_batch_at": timezone.now(), "error": ""}
-    if not unchanged.update(records=F("records") + count, **changes):
+    if not unchanged.update(made_until=until):
         raise StalePosition
+
+
+def count_made(count: int) -> None:
+    Generator.objects.update(records=F("records") + count, last_batch_at=timezone.now(), error="")
 
 
 def measure_rate(now: datetime) -> float:
