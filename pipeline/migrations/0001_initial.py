@@ -280,6 +280,7 @@ class Migration(migrations.Migration):
                 ("sealed_id", models.BigIntegerField(default=0)),
                 ("waiting_records", models.BigIntegerField(default=0)),
                 ("waiting_bytes", models.BigIntegerField(default=0)),
+                ("deletions", models.BigIntegerField(default=0)),
             ],
             options={
                 "default_permissions": (),

@@ -32,6 +32,8 @@ class RecordCounter(models.Model):
     sealed_id = models.BigIntegerField(default=0)
     waiting_records = models.BigIntegerField(default=0)
     waiting_bytes = models.BigIntegerField(default=0)
+    # Goes up in each transaction that deletes records. With `last_id`, it dates any result.
+    deletions = models.BigIntegerField(default=0)
 
     class Meta:
         default_permissions = ()
