@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -54,6 +55,16 @@ def count_by(search: Search, field: str) -> Groups:
     missing = int(counts.filter(pl.col("value").is_null())["count"].sum())
     ranked = counts.drop_nulls().sort("count", "value", descending=[True, False])
     return Groups(field, ranked, missing)
+
+
+def count_over_time(search: Search, step: timedelta, by_level: bool) -> pl.DataFrame:
+    """`time`, perhaps `level`, and `count`, oldest first, for each step that has a match.
+
+    `time` is the step's start: a whole number of steps after 1970 began in UTC.
+    """
+    start = pl.col("time").dt.truncate(f"{step // timedelta(microseconds=1)}us")
+    keys = [start, pl.col("level")] if by_level else [start]
+    return tally(search, *keys).sort(pl.exclude("count"))
 
 
 def tally(search: Search, *keys: pl.Expr, **examples: pl.Expr) -> pl.DataFrame:

@@ -108,6 +108,12 @@ def check(random, stored):
     name = random.choice(NAMES)
     values = Counter(str(each["fields"][name]) for each in expected if name in each["fields"])
     assert dict(counts.count_by(search, name).counts.rows()) == values, query
+    step = timedelta(seconds=random.choice([1, 2, 60, 120]))
+    steps = Counter(
+        (each["time"] - (each["time"] - NOON) % step, each["level"]) for each in expected
+    )
+    over_time = counts.count_over_time(search, step, by_level=True).rows()
+    assert {(time, level): count for time, level, count in over_time} == steps, query
 
 
 @pytest.mark.django_db
