@@ -6,7 +6,9 @@ PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check
 PYTEST = $(BIN)/pytest --numprocesses 2 $(ARGS)
 SCRATCH = LOGOPS_DATA_DIR=$(VENV)/scratch LOGOPS_DATABASE_URL=
 
-.PHONY: run test lint
+BENCHMARKS ?= jobs history schedules ingest generator
+
+.PHONY: run test lint bench
 
 run: $(VENV)/has-logops
 	@exec $(BIN)/logops up $(ARGS)
@@ -24,6 +26,9 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports
 	$(SCRATCH) $(BIN)/logops makemigrations --check --dry-run
 
+bench: $(VENV)/has-bench
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
 $(VENV)/has-logops: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 	echo "logops needs Python 3.11 or newer, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)"; \
@@ -33,7 +38,7 @@ $(VENV)/has-logops: pyproject.toml requirements.txt
 	@$(PIP) install --editable .
 	@touch $@
 
-$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-logops
+$(VENV)/has-test $(VENV)/has-lint $(VENV)/has-bench: $(VENV)/has-%: $(VENV)/has-logops
 	$(PIP) install "pip>=25.1"
 	$(PIP) install --group $*
 	@touch $@
