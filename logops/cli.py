@@ -26,6 +26,7 @@ Logs
   search      Find, count or follow records
   generate    Make sample log records
   rotate      Seal and compact stored records, and apply retention
+  verify      Check the stored segments against the catalogue
 
 Scheduled work
   jobs        Submit, list, show, cancel, retry or stop jobs

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet
 
 from logops.health import check_dependencies
+from pipeline.storage import availability, disk
 from pipeline.storage.totals import totals
 from scheduling.models import Job, Schedule, Status, TaskState
 
@@ -36,6 +37,9 @@ def log_totals() -> dict[str, Any]:
         "sources": len(stored.records_by_source),
         "segments": stored.segments,
         "bytes_on_disk": stored.bytes_on_disk,
+        "bytes_free": disk.fullest()[0],
+        "intake_paused": disk.shortage(),
+        "segment_store": availability.status(),
     }
 
 

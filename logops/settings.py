@@ -4,6 +4,8 @@ import socket
 from pathlib import Path
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
+
 from logops.data_folder import open_data_folder, secret_key
 from logops.environment import Environment, load_env_file
 
@@ -28,7 +30,18 @@ LOGOPS_EMAIL_FROM = env.str("LOGOPS_EMAIL_FROM", "")
 
 # Logs
 LOGOPS_HOST_NAME = env.str("LOGOPS_HOST_NAME", "") or socket.gethostname()
-LOGOPS_SEGMENT_URL = str(env.folder("LOGOPS_SEGMENT_URL", "segments", within=LOGOPS_DATA_DIR))
+LOGOPS_SEGMENT_URL = env.str("LOGOPS_SEGMENT_URL", "")
+if "://" in LOGOPS_SEGMENT_URL:
+    env.url_of(["s3"], "LOGOPS_SEGMENT_URL")
+else:
+    LOGOPS_SEGMENT_URL = str(env.folder("LOGOPS_SEGMENT_URL", "segments", within=LOGOPS_DATA_DIR))
+LOGOPS_S3_ENDPOINT = env.url_of(["https", "http"], "LOGOPS_S3_ENDPOINT")
+LOGOPS_S3_REGION = env.str("LOGOPS_S3_REGION", "us-east-1")
+LOGOPS_S3_ACCESS_KEY = env.str("LOGOPS_S3_ACCESS_KEY", "")
+LOGOPS_S3_SECRET_KEY = env.str("LOGOPS_S3_SECRET_KEY", "")
+if LOGOPS_SEGMENT_URL.startswith("s3://") and not (LOGOPS_S3_ACCESS_KEY and LOGOPS_S3_SECRET_KEY):
+    raise ImproperlyConfigured("Segments on S3 need LOGOPS_S3_ACCESS_KEY and LOGOPS_S3_SECRET_KEY.")
+LOGOPS_MIN_FREE_MIB = env.at_least(0, "LOGOPS_MIN_FREE_MIB", 512)
 LOGOPS_KAFKA_SERVERS = env.str("LOGOPS_KAFKA_SERVERS", "")
 LOGOPS_KAFKA_TOPIC = env.str("LOGOPS_KAFKA_TOPIC", "logops")
 LOGOPS_KAFKA_OPTIONS = env.list("LOGOPS_KAFKA_OPTIONS", default=[])

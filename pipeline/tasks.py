@@ -39,7 +39,7 @@ def log_statistics() -> dict[str, Any]:
 
 @tracked_task(
     "storage.rotate_cold_files",
-    description="Seal records into compressed segments, and compact those",
+    description="Seal records into compressed segments, compact those, and apply retention",
     every="300s",
     queue=SYSTEM_QUEUE,
     max_attempts=1,

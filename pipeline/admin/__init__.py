@@ -1,1 +1,1 @@
-from pipeline.admin import formats, inputs, records  # noqa: F401
+from pipeline.admin import formats, inputs, records, rotation  # noqa: F401

@@ -2,7 +2,6 @@ import json
 from pathlib import PurePath
 from typing import Any
 
-from django.conf import settings
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.db.models.functions import Left
@@ -12,7 +11,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from pipeline.models import LogRecord, Segment, SourceTotal
+from pipeline.models import LogRecord, RotationPolicy, Segment, SourceTotal
 from pipeline.search.errors import InvalidSearch, SearchFailed
 
 EXCERPT_LENGTH = 200
@@ -67,7 +66,7 @@ class LogRecordAdmin(ReadOnlyAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         subtitle = (
-            f"The last {settings.LOGOPS_TABLE_RECORDS:,} to arrive, at most. "
+            f"The last {RotationPolicy.load().window:,} to arrive, at most. "
             "The search command and the API cover every record."
         )
         return super().changelist_view(request, {"title": "Log records", "subtitle": subtitle})

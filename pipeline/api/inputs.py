@@ -67,28 +67,40 @@ class GeneratorSerializer(SettingsSerializer):
         fields = (*Generator.SETTINGS, "measured_rate", "records", "error")
 
 
-class GeneratorViewSet(viewsets.GenericViewSet):
-    """The generator of sample records. Set `running` to start or stop it."""
+class SingletonViewSet(viewsets.GenericViewSet):
+    """For a model with one row, which is shown and changed where a router would only list."""
 
-    serializer_class = GeneratorSerializer
     pagination_class = None
     filter_backends = ()
-    needs = {"list": "pipeline.view_generator", "change": "pipeline.change_generator"}
 
     @classmethod
     def as_view(cls, actions: Any = None, **options: Any) -> Any:
-        # There is one generator, so it is changed where a router would only list.
         return super().as_view({**actions, "put": "change", "patch": "change"}, **options)
+
+    def get_object(self) -> Any:
+        serializer: Any = self.serializer_class
+        return serializer.Meta.model.load()
+
+    def validated(self, request: Request) -> serializers.BaseSerializer:
+        partial = request.method == "PATCH"
+        serializer = self.get_serializer(self.get_object(), data=request.data, partial=partial)
+        serializer.is_valid(raise_exception=True)
+        return serializer
+
+    def list(self, request: Request) -> Response:
+        return Response(self.get_serializer(self.get_object()).data)
+
+    def change(self, request: Request) -> Response:
+        serializer = self.validated(request)
+        serializer.save()
+        return Response(serializer.data)
+
+
+class GeneratorViewSet(SingletonViewSet):
+    """The generator of sample records. Set `running` to start or stop it."""
+
+    serializer_class = GeneratorSerializer
+    needs = {"list": "pipeline.view_generator", "change": "pipeline.change_generator"}
 
     def get_view_name(self) -> str:
         return "Generator"
-
-    def list(self, request: Request) -> Response:
-        return Response(self.get_serializer(Generator.load()).data)
-
-    def change(self, request: Request) -> Response:
-        partial = request.method == "PATCH"
-        serializer = self.get_serializer(Generator.load(), data=request.data, partial=partial)
-        serializer.is_valid(raise_exception=True)
-        serializer.save()
-        return Response(serializer.data)

@@ -22,6 +22,7 @@ from pipeline.inputs.dispatch import Unavailable, dispatch
 from pipeline.inputs.push import limits
 from pipeline.models import UsedKey
 from pipeline.parser_options import OPTION_NAMES, parser_options
+from pipeline.storage.disk import DiskFull
 from scheduling.errors import Conflict
 
 if TYPE_CHECKING:
@@ -88,7 +89,11 @@ class PushView(APIView):
         # Checking the token needs the database too, and OTLP clients do not retry a 500.
         elif isinstance(exc, Unavailable | db.Error) and self.request.method == "POST":
             logger.warning("A push was refused: %s", exc)
-            exc = Refusal(status.HTTP_503_SERVICE_UNAVAILABLE, "Storage is unavailable. Try again.")
+            full = isinstance(exc.__cause__, DiskFull)
+            problem = (
+                "The disk is nearly full, so intake is paused" if full else "Storage is unavailable"
+            )
+            exc = Refusal(status.HTTP_503_SERVICE_UNAVAILABLE, f"{problem}. Try again.")
         return super().handle_exception(exc)
 
 

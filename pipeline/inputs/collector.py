@@ -28,6 +28,7 @@ from pipeline.inputs.syslog import MAX_CONNECTIONS, Listener
 from pipeline.models import Source, SourceStatus
 from pipeline.models.sources import REPORT_INTERVAL
 from pipeline.paths import live_name, printable
+from pipeline.storage.disk import DiskFull
 from scheduling.models import OutputChunk
 
 logger = logging.getLogger(__name__)
@@ -232,7 +233,7 @@ def repeat(step: Callable[[float], float], stopping: threading.Event, *, name: s
             wait = step(started) - (time.monotonic() - started)
         except Exception as error:
             if not failing:
-                traced = not is_outage(error)
+                traced = not (is_outage(error) or isinstance(error, DiskFull))
                 logger.error("The %s is paused and will retry: %s", name, error, exc_info=traced)
             connection.close()
             failing, wait = True, FAILURE_WAIT

@@ -9,6 +9,7 @@ from django import db
 from django.conf import settings
 
 from pipeline.models import UsedKey
+from pipeline.storage.errors import SegmentError
 
 # Storage is imported late: the tasks and the URLs load this module before their process forks.
 if TYPE_CHECKING:
@@ -68,8 +69,6 @@ def store_once(
 
 @contextmanager
 def outages_as_unavailable() -> Iterator[None]:
-    from pipeline.storage.files import SegmentError
-
     try:
         yield
     except (db.Error, OSError, SegmentError) as error:

@@ -14,6 +14,7 @@ from pipeline.inputs.discovery import Found
 from pipeline.inputs.log_file import LogFile
 from pipeline.inputs.opening import READ_ERRORS, cause
 from pipeline.inputs.positions import Duplicate, StalePosition, holds, resume
+from pipeline.storage import disk
 
 if TYPE_CHECKING:
     from pipeline.inputs.readers import FileReader
@@ -128,7 +129,9 @@ class Follower:
     def store_batch(self, now: float) -> None:
         if self.reader is None:
             self.read_at = math.inf
-        elif self.reader.store_batch(self.flush(now)):
+            return
+        disk.check()  # Before a batch is parsed in vain.
+        if self.reader.store_batch(self.flush(now)):
             self.read_at, self.error = now, ""
         else:
             self.caught_up(now)
@@ -165,6 +168,10 @@ class Follower:
                 self.read_at, self.check_at = math.inf, now  # The check keeps its remainder.
             else:
                 self.start_over(now + POLL_INTERVAL)
+        except disk.DiskFull as error:
+            if self.error != cause(error):
+                logger.warning("Collecting %s is paused: %s", self.file.path, error)
+            self.error, self.read_at = cause(error), now + disk.RETRY_SECONDS
         except Duplicate:
             self.error = ""
             self.back_off(now)

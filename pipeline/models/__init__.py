@@ -2,6 +2,7 @@ from pipeline.models.formats import CustomFormat
 from pipeline.models.generator import Generator
 from pipeline.models.keys import UsedKey
 from pipeline.models.records import LogRecord, RecordCounter, SourceTotal
+from pipeline.models.rotation import Rotation, RotationPolicy
 from pipeline.models.segments import Segment
 from pipeline.models.sources import FilePosition, Source, SourceStatistics, SourceStatus
 
@@ -11,6 +12,8 @@ __all__ = [
     "Generator",
     "LogRecord",
     "RecordCounter",
+    "Rotation",
+    "RotationPolicy",
     "Segment",
     "Source",
     "SourceStatistics",

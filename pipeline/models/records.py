@@ -32,8 +32,11 @@ class RecordCounter(models.Model):
     sealed_id = models.BigIntegerField(default=0)
     waiting_records = models.BigIntegerField(default=0)
     waiting_bytes = models.BigIntegerField(default=0)
+    waiting_since = models.DateTimeField(null=True)
     # Goes up in each transaction that deletes records. With `last_id`, it dates any result.
     deletions = models.BigIntegerField(default=0)
+    # The name of an empty file by which every host recognises the segment store.
+    store_marker = models.CharField(max_length=30, blank=True)
 
     class Meta:
         default_permissions = ()

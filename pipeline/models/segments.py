@@ -8,6 +8,10 @@ class SegmentQuerySet(models.QuerySet["Segment"]):
     def live(self) -> Self:
         return self.filter(state=Segment.State.LIVE)
 
+    def as_of(self, deletions: int) -> Self:
+        """The live ones, and those that retention has deleted since the counter stood there."""
+        return self.filter(models.Q(state=Segment.State.LIVE) | models.Q(deletion__gt=deletions))
+
     def discard(self) -> int:
         return self.update(state=Segment.State.DISCARDED, changed_at=timezone.now())
 
@@ -27,6 +31,9 @@ class Segment(models.Model):
     name = models.CharField(max_length=100, unique=True)
     state = models.CharField(max_length=9, choices=State, default=State.DRAFT)
     changed_at = models.DateTimeField(default=timezone.now)
+    deletion = models.BigIntegerField(
+        null=True, unique=True, help_text="Its number among the segments that retention deleted."
+    )
     format_version = models.PositiveSmallIntegerField()
 
     records = models.BigIntegerField()

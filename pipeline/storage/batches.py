@@ -1,5 +1,6 @@
 """The one way in: a batch and its position commit together."""
 
+import logging
 from collections.abc import Callable
 
 import polars as pl
@@ -8,11 +9,14 @@ from django.db.models import F
 from django.utils import timezone
 
 from pipeline.models import RecordCounter, SourceTotal
-from pipeline.storage import sealing, table
+from pipeline.storage import disk, sealing, table
+from pipeline.storage.errors import SegmentError
 from pipeline.storage.segments import publishing
 from pipeline.storage.table import MAX_TABLE_BATCH
 
 __all__ = ["MAX_TABLE_BATCH", "store"]
+
+logger = logging.getLogger(__name__)
 
 
 def store(
@@ -26,7 +30,10 @@ def store(
 
     `advance` runs first in the batch's transaction; if it raises, nothing is stored. A backlog
     goes straight to a segment and may be of any size. Other batches go to the table.
+    While the disk is nearly full, raise DiskFull.
     """
+    if not frame.is_empty():
+        disk.check()
     records = frame.with_columns(id=pl.int_range(1, pl.len() + 1), source=pl.lit(source))
     advance = advance or (lambda: None)
     if records.is_empty():
@@ -54,6 +61,8 @@ def store_as_rows(source: str, records: pl.DataFrame, advance: Callable[[], None
     with transaction.atomic():
         advance()
         counter = RecordCounter.lock()
+        if not counter.waiting_records:
+            counter.waiting_since = timezone.now()
         counter.waiting_records += records.height
         counter.waiting_bytes += sealing.text_bytes(records)
         ids = records["id"] + take_ids(counter, source, records.height)
@@ -75,5 +84,8 @@ def seal_if_due(records: pl.DataFrame, counter: RecordCounter) -> None:
     waiting = sealing.hold(records, counter)
     if not sealing.is_due(counter) or RecordCounter.read().sealed_id != counter.sealed_id:
         return
-    if sealing.seal(counter, waiting):
-        sum(table.trim())
+    try:
+        if sealing.seal(counter, waiting):
+            sum(table.trim())
+    except SegmentError as error:
+        logger.warning("Records stay in the table for now. %s", error)

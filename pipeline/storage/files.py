@@ -1,20 +1,20 @@
-"""Segment files. Nothing else knows where or how they are kept."""
+"""Segment files. Nothing else knows how they are written, read and checked."""
 
 import functools
 import io
-import os
-import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
-from django.conf import settings
 from polars.exceptions import PanicException, PolarsError
 
 from pipeline.models import Segment
 from pipeline.parsing import frame
+from pipeline.storage import availability
+from pipeline.storage.errors import SegmentError
+from pipeline.storage.places import place
 
 FORMAT_VERSION = 1
 SCHEMA = pl.Schema({"id": pl.Int64(), "source": pl.String(), **frame.SCHEMA})
@@ -22,18 +22,24 @@ ROW_GROUP_RECORDS = 20_000  # The least that a search must decompress to show on
 ROW_GROUP_BYTES = 8 << 20
 QUICK_ZSTD = 1  # For arriving records: a quarter less work than the next, for 1 or 2% more bytes.
 THOROUGH_ZSTD = 3
-TRUST_SECONDS = 600  # How long a process relies on its last check of an unchanged file.
 
 
-class SegmentError(Exception):
-    """A segment cannot be read or written."""
-
-    def __init__(self, segment: Segment, problem: str) -> None:
-        super().__init__(f"Segment {path_of(segment)} {problem}.")
+def path_of(segment: Segment) -> Path | str:
+    return place().locate(segment.name)
 
 
-def path_of(segment: Segment) -> Path:
-    return Path(settings.LOGOPS_SEGMENT_URL) / segment.name
+def fault(segment: Segment, problem: str) -> SegmentError:
+    return SegmentError(f"Segment {path_of(segment)} {problem}.")
+
+
+@contextmanager
+def failing_to_be(done: str, segment: Segment) -> Iterator[None]:
+    """Blame an OSError on the store if that is unavailable, and otherwise on the segment."""
+    try:
+        yield
+    except OSError as error:
+        availability.check()
+        raise fault(segment, f"cannot be {done}: {error.strerror}") from error
 
 
 def write(segment: Segment, records: pl.DataFrame, level: int) -> None:
@@ -47,37 +53,23 @@ def write(segment: Segment, records: pl.DataFrame, level: int) -> None:
         row_group_size=max(1, min(ROW_GROUP_RECORDS, fitting)),
         metadata={"logops.format_version": str(FORMAT_VERSION)},
     )
-    path = path_of(segment)
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content.getbuffer())
-        for entry in (path, path.parent, path.parent.parent):
-            sync(entry)
-    except OSError as error:
-        raise SegmentError(segment, f"cannot be written: {error.strerror}") from error
+    with failing_to_be("written", segment):
+        place().write(segment.name, content.getbuffer())
     segment.file_bytes = content.getbuffer().nbytes
     segment.checksum = zlib.crc32(content.getbuffer())
 
 
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def delete(segment: Segment) -> None:
-    try:
-        path_of(segment).unlink(missing_ok=True)
-    except OSError as error:
-        raise SegmentError(segment, f"cannot be deleted: {error.strerror}") from error
+    availability.check()  # In another store, the file would only seem to be gone.
+    with failing_to_be("deleted", segment):
+        place().delete(segment.name)
 
 
 def scan(segment: Segment) -> pl.LazyFrame:
     """The segment's records. Collect them inside `reading`."""
-    records = pl.scan_parquet(path_of(segment), schema=SCHEMA, glob=False, hive_partitioning=False)
+    records = pl.scan_parquet(
+        path_of(segment), schema=SCHEMA, glob=False, hive_partitioning=False, **place().scan_options
+    )
     if segment.id_offset:
         return records.with_columns(pl.col("id") + segment.id_offset)
     return records
@@ -85,12 +77,18 @@ def scan(segment: Segment) -> pl.LazyFrame:
 
 @contextmanager
 def reading(segments: Sequence[Segment]) -> Iterator[None]:
-    """Raise SegmentError, naming the file, if one of these segments is missing or damaged."""
+    """Raise SegmentError, naming the file, if one of these segments is missing or damaged.
+
+    If the whole store is failing, raise StoreUnavailable instead.
+    """
+    if segments:
+        availability.check_if_failing()
     for segment in segments:
         verify(segment, trust_recent=True)
     try:
         yield
     except (OSError, PolarsError, PanicException):
+        availability.check()
         for segment in segments:
             verify(segment)
         raise
@@ -98,25 +96,19 @@ def reading(segments: Sequence[Segment]) -> Iterator[None]:
 
 def verify(segment: Segment, *, trust_recent: bool = False) -> None:
     if segment.format_version != FORMAT_VERSION:
-        raise SegmentError(segment, f"has format {segment.format_version}: upgrade logops")
-    path = path_of(segment)
-    try:
-        if trust_recent:
-            period = int(time.monotonic() // TRUST_SECONDS)
-            checksum = remembered_checksum(path, path.stat().st_ctime_ns, period)
-        else:
-            checksum = checksum_of(path)
-    except OSError as error:
-        raise SegmentError(segment, f"cannot be read: {error.strerror}") from error
-    if checksum != segment.checksum:
-        raise SegmentError(segment, "is damaged: its checksum differs from the catalogue's")
+        raise fault(segment, f"has format {segment.format_version}: upgrade logops")
+    with failing_to_be("read", segment):
+        name, expected = segment.name, segment.checksum
+        trusted = trust_recent and remembered_checksum(name, place().version(name)) == expected
+        if not trusted and checksum_of(name) != expected:
+            raise fault(segment, "is damaged: its checksum differs from the catalogue's")
 
 
-def checksum_of(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+def checksum_of(name: str) -> int:
+    return zlib.crc32(place().read(name))
 
 
 @functools.lru_cache(maxsize=10_000)
-def remembered_checksum(path: Path, changed_ns: int, period: int) -> int:
-    """Parquet can decode a flipped bit, and a failing disk flips one without changing any time."""
-    return checksum_of(path)
+def remembered_checksum(name: str, version: Hashable) -> int:
+    """Parquet can decode a flipped bit, so a file is checked before a search relies on it."""
+    return checksum_of(name)

@@ -1,13 +1,14 @@
 """Copies the table's waiting rows into segments."""
 
 import threading
+from datetime import datetime, timedelta
 
 import polars as pl
 from django.db.models import F
 from django.utils import timezone
 
-from pipeline.models import RecordCounter
-from pipeline.storage import files, table
+from pipeline.models import RecordCounter, RotationPolicy
+from pipeline.storage import availability, files, table
 from pipeline.storage.segments import Superseded, publishing
 
 # Every search reads the waiting rows from the database, so they are kept few.
@@ -25,6 +26,15 @@ def text_bytes(records: pl.DataFrame) -> int:
 
 def is_due(counter: RecordCounter) -> bool:
     return counter.waiting_records >= SEAL_RECORDS or counter.waiting_bytes >= SEAL_BYTES
+
+
+def is_wanted(counter: RecordCounter, policy: RotationPolicy, now: datetime) -> bool:
+    """Whether a rotation should seal what waits."""
+    waited = now - (counter.waiting_since or now)
+    return (
+        counter.waiting_records >= policy.seal_records
+        or max(waited, timedelta(0)) >= policy.seal_after
+    )
 
 
 def hold(records: pl.DataFrame, counter: RecordCounter) -> pl.DataFrame | None:
@@ -61,6 +71,7 @@ def seal(counter: RecordCounter, records: pl.DataFrame | None = None) -> int:
     """
     if not counter.waiting_records:
         return 0
+    availability.check_if_failing()  # Or each batch of an outage would read the rows in vain.
     if records is None:
         records = oldest_waiting(counter)
     if records.is_empty():

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from pipeline.models import Segment
-from pipeline.storage import files
+from pipeline.storage import availability, files
 
 GRACE = timedelta(minutes=10)  # Far longer than a search may use one snapshot of the catalogue.
 
@@ -24,6 +24,7 @@ def publishing(
     records: pl.DataFrame, *, arrived_by: datetime, level: int = files.QUICK_ZSTD
 ) -> Iterator[Segment]:
     """Write a segment, then run the block in the transaction that makes it live."""
+    availability.claim()
     segment = describe(records, arrived_by)
     segment.save()
     draft = Segment.objects.filter(pk=segment.pk, state=Segment.State.DRAFT)
@@ -32,7 +33,7 @@ def publishing(
         with transaction.atomic():
             yield segment
             if not draft.update(state=Segment.State.LIVE):
-                raise files.SegmentError(segment, "took too long to write, and was discarded")
+                raise files.fault(segment, "took too long to write, and was discarded")
             segment.state, segment.changed_at = Segment.State.LIVE, timezone.now()
             segment.save()
     except Exception:
@@ -69,6 +70,16 @@ def in_time_order(records: pl.DataFrame) -> pl.DataFrame:
 def delete(segment: Segment) -> None:
     files.delete(segment)
     Segment.objects.filter(pk=segment.pk).delete()
+
+
+def audit(segment: Segment) -> None:
+    """Raise SegmentError unless the file is intact and holds what its catalogue entry says."""
+    with files.reading([segment]):
+        records = files.scan(segment).select("id", "time", "source", "level").collect()
+    found = describe(records, segment.arrived_by)
+    for name in ("records", "contents", "min_time", "max_time", "min_id", "max_id"):
+        if getattr(found, name) != getattr(segment, name):
+            raise files.fault(segment, f"differs from the catalogue in `{name}`")
 
 
 def past_their_grace(now: datetime) -> list[Segment]:

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterator
 
 import polars as pl
-from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
-from pipeline.models import LogRecord, RecordCounter
+from pipeline.models import LogRecord, RecordCounter, RotationPolicy, Segment
 from pipeline.parsing import frame
+from pipeline.storage import files
+from pipeline.storage.errors import SegmentError, StoreUnavailable
 from pipeline.storage.files import SCHEMA
 
 MAX_TABLE_BATCH = 5_000  # Rows a transaction: bounds how long others wait for SQLite's one writer.
@@ -80,8 +81,26 @@ def read(rows: QuerySet[LogRecord], columns: Collection[str] = SCHEMA) -> pl.Dat
 def trim() -> Iterator[int]:
     """Delete the sealed rows that are older than the window. Yield each transaction's count."""
     ids = LogRecord.objects.values_list("id", flat=True)
-    if newest_outside := ids.order_by("-id")[settings.LOGOPS_TABLE_RECORDS :].first():
+    if newest_outside := ids.order_by("-id")[RotationPolicy.load().window :].first():
         surplus = ids.filter(id__lte=min(newest_outside, RecordCounter.read().sealed_id))
         oldest = LogRecord.objects.filter(id__in=surplus.order_by("id")[:MAX_TABLE_BATCH])
         while deleted := oldest.delete()[0]:
             yield deleted
+
+
+def delete_copies(segment: Segment) -> None:
+    """Delete the rows that are in this segment too."""
+    last_id = min(segment.max_id, RecordCounter.read().sealed_id)
+    rows = LogRecord.objects.filter(id__gte=segment.min_id, id__lte=last_id)
+    ids = pl.Series(list(rows.values_list("id", flat=True)), dtype=pl.Int64)
+    if ids.is_empty():
+        return
+    try:
+        with files.reading([segment]):  # Other segments may have ids in the same range.
+            ids = ids.filter(ids.is_in(files.scan(segment).select("id").collect()["id"].implode()))
+    except StoreUnavailable:
+        raise
+    except SegmentError:
+        pass  # A damaged segment must still expire, and the others' rows are only copies too.
+    for start in range(0, len(ids), MAX_TABLE_BATCH):
+        LogRecord.objects.filter(id__in=ids.slice(start, MAX_TABLE_BATCH).to_list()).delete()

@@ -69,7 +69,7 @@ def test_env_file_is_read_as_people_save_it_into_a_folder_made_private(site):
 
 def test_segments_go_to_one_folder_wherever_a_command_runs(site):
     site.env["LOGOPS_SEGMENT_URL"] = "s3://bucket/logs"
-    assert "LOGOPS_SEGMENT_URL must be" in site.run("rotate", check=False).stderr
+    assert "need LOGOPS_S3_ACCESS_KEY" in site.run("rotate", check=False).stderr
 
     site.env["LOGOPS_SEGMENT_URL"] = "cold"
     site.run("ingest", "-", input="a line\n")

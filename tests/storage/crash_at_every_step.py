@@ -1,25 +1,31 @@
-"""A program: stores and rotates in one child after another, killing each a step later."""
+"""A program: stores, rotates and deletes in one child after another, killing each a step later."""
+
+# ruff: noqa: E402
 
 import itertools
 import os
 import signal
 from datetime import timedelta
+from pathlib import Path
 
 import django
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "logops.settings"
 django.setup()
 
-from django.contrib.auth.models import Group  # noqa: E402
-from django.db import connection  # noqa: E402
-from django.utils import timezone  # noqa: E402
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.db import connection
+from django.utils import timezone
 
-from pipeline.models import Segment  # noqa: E402
-from pipeline.storage import files  # noqa: E402
-from pipeline.storage.batches import store  # noqa: E402
-from pipeline.storage.rotation import rotate  # noqa: E402
-from pipeline.storage.totals import totals  # noqa: E402
-from tests.storage.samples import numbered, texts  # noqa: E402
+from pipeline.models import LogRecord, RecordCounter, RotationPolicy, Segment, SourceTotal
+from pipeline.search import counts
+from pipeline.search.criteria import Search
+from pipeline.storage import files, places, sealing, segments
+from pipeline.storage.batches import store
+from pipeline.storage.rotation import rotate
+from pipeline.storage.totals import totals
+from tests.storage.samples import numbered, texts
 
 
 def position():
@@ -36,13 +42,35 @@ def store_more(*, backlog):
     store("app", numbered(start, start + 3), advance=advance, backlog=backlog)
 
 
-def check_and_tidy():
-    assert sorted(texts()) == sorted(f"line {n}" for n in range(position()))
-    assert totals().records == position()
+def check():
+    """Retention may have taken the old batch, whole and counted, and nothing else."""
+    deleted = 3 * RecordCounter.read().deletions
+    assert sorted(texts()) == [f"line {n}" for n in range(deleted, position())]
+    assert totals().records == counts.count(Search()) == position() - deleted
+    assert set(LogRecord.objects.values_list("raw", flat=True)) <= set(texts())
+
+
+def check_and_recover():
+    check()
     for _ in range(2):
         rotate(now=timezone.now() + timedelta(days=1))
-    live = {files.path_of(segment) for segment in Segment.objects.live()}
-    assert all(set(path.parent.iterdir()) == live for path in live)
+    check()
+    assert not {"line 0", "line 1", "line 2"} & set(texts())
+    folder = Path(settings.LOGOPS_SEGMENT_URL)
+    assert set(folder.glob("*.parquet")) == set(map(files.path_of, Segment.objects.live()))
+
+
+def start_afresh():
+    """Leave one batch, which is sealed, still in the table, and past its time."""
+    for segment in Segment.objects.all():
+        segments.delete(segment)
+    for model in (LogRecord, SourceTotal, Group):
+        model.objects.all().delete()
+    RecordCounter.objects.update(deletions=0)
+    RotationPolicy(id=1, keep_for=timedelta(days=30), table_records=5).save()
+    store_more(backlog=False)
+    sealing.seal(RecordCounter.read())
+    Segment.objects.update(arrived_by=timezone.now() - timedelta(days=31))
 
 
 def kill_at(step):
@@ -58,18 +86,20 @@ def kill_at(step):
         return call
 
     def on_statement(execute, sql, *rest):
-        return (execute if sql.startswith(("SELECT", "BEGIN")) else mortal(execute))(sql, *rest)
+        harmless = sql.startswith(("SELECT", "BEGIN")) or '"pipeline_rotation"' in sql
+        return (execute if harmless else mortal(execute))(sql, *rest)
 
     connection.execute_wrappers.append(on_statement)
     connection.commit, os.unlink = mortal(connection.commit), mortal(os.unlink)
-    files.sync = mortal(files.sync)
+    places.sync = mortal(places.sync)
 
 
 if __name__ == "__main__":
     # The parent uses neither Polars nor the database, so it is safe to fork.
-    for step in range(200):
+    for step in range(300):
         if not (child := os.fork()):
-            check_and_tidy()
+            check_and_recover()
+            start_afresh()
             kill_at(step)
             store_more(backlog=False)
             store_more(backlog=True)

@@ -74,7 +74,7 @@ def test_nothing_is_stored_if_the_position_cannot_advance(backlog, tmp_path):
         store("app", batch("lost race"), advance=stale, backlog=backlog)
 
     assert (texts(), totals().records, Segment.objects.count()) == ([], 0, 0)
-    assert not list(tmp_path.glob("segments/*"))
+    assert not list(tmp_path.glob("segments/*.parquet"))
 
 
 @either_way

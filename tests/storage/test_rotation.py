@@ -32,7 +32,7 @@ def test_rotation_seals_trims_and_compacts_without_changing_results(settings):
 
     done = rotate()
 
-    assert list(done.values()) == [0, 10, 6, 3]
+    assert list(done.values()) == [0, 0, 10, 6, 3]
     assert list(LogRecord.objects.order_by("id").values_list("id", flat=True)) == [13, 14, 15, 16]
     assert found() == before
     assert not any(rotate().values())
@@ -53,7 +53,7 @@ def test_the_slower_of_two_sealers_changes_nothing(tmp_path):
 
     assert [sealing.seal(seen_by_both), sealing.seal(seen_by_both)] == [3, 0]
     assert len(texts()) == 3
-    assert len(list(tmp_path.glob("segments/*"))) == 1
+    assert len(list(tmp_path.glob("segments/*.parquet"))) == 1
 
 
 def test_the_slower_of_two_overlapping_merges_changes_nothing():

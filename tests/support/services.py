@@ -113,6 +113,41 @@ class Redis(Server):
         return f"redis://127.0.0.1:{self.port}/0"
 
 
+class SeaweedFS(Server):
+    """An S3 server. It makes a bucket when something is first put into it."""
+
+    stop_signal = signal.SIGKILL  # Asked politely, it takes many seconds.
+    key = "logops-test"
+
+    def command(self):
+        keys = [f"AWS_ACCESS_KEY_ID={self.key}", f"AWS_SECRET_ACCESS_KEY={self.key}"]
+        options = {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "dir": ".", "s3.port": self.port}
+        for part in ("master", "volume", "filer"):
+            options |= {f"{part}.port": free_port(), f"{part}.port.grpc": free_port()}
+        options |= {
+            "s3": "true",
+            "s3.port.grpc": free_port(),
+            "s3.port.iceberg": 0,
+            "s3.localSocket": self.folder / "s3.sock",
+            "filer.localSocket": self.folder / "filer.sock",
+            "master.peers": "none",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 64,
+            "volume.minFreeSpace": 0,
+        }
+        flags = [f"-{name}={value}" for name, value in options.items()]
+        return ["env", *keys, find_program("weed"), "server", *flags]
+
+    @property
+    def settings(self):
+        return {
+            "LOGOPS_SEGMENT_URL": "s3://logs/segments",
+            "LOGOPS_S3_ENDPOINT": f"http://127.0.0.1:{self.port}",
+            "LOGOPS_S3_ACCESS_KEY": self.key,
+            "LOGOPS_S3_SECRET_KEY": self.key,
+        }
+
+
 class RabbitMQ(Server):
     """With a name server of its own, as Erlang would otherwise leave one running."""
 

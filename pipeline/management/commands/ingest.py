@@ -10,6 +10,7 @@ from pipeline.inputs.opening import READ_ERRORS, cause
 from pipeline.inputs.positions import Duplicate
 from pipeline.parser_options import add_parser_arguments, options_from_arguments
 from pipeline.paths import printable
+from pipeline.storage.disk import waiting_for_room
 
 
 class Command(BaseCommand):
@@ -27,7 +28,7 @@ class Command(BaseCommand):
         inputs = [(path, size_of(path)) for path in expand(paths)]
         total = sum(size for _, size in inputs)
         started, done, records, problems = time.monotonic(), 0, 0, []
-        with progress_bar(total) as show:
+        with progress_bar(total) as show, waiting_for_room(say):
             for path, size in inputs:
                 label = printable(path)
                 ingestion = Ingestion(
