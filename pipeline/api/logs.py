@@ -69,7 +69,8 @@ class LogViewSet(ViewSet, PushView):
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, SearchFailed):
-            return Response({"detail": str(exc)}, status.HTTP_503_SERVICE_UNAVAILABLE)
+            wait = {"Retry-After": str(exc.retry_after)} if exc.retry_after else {}
+            return Response({"detail": str(exc)}, status.HTTP_503_SERVICE_UNAVAILABLE, headers=wait)
         if isinstance(exc, InvalidSearch):
             exc = ValidationError({exc.parameter: [str(exc)]})
         return super().handle_exception(exc)

@@ -22,3 +22,7 @@ class QueryError(InvalidSearch):
 
 class SearchFailed(Exception):
     """The search cannot give a complete answer, so it gives none."""
+
+    def __init__(self, message: str, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after  # Seconds, if waiting may help.

@@ -34,6 +34,8 @@ def page(search: Search, size: int, cursor: Cursor | None = None) -> Page:
     if cursor:
         search = search.continued(cursor)
     with take_snapshot() as snapshot:
+        if cursor:
+            snapshot.undo_deletions_after(cursor.deletions)
         segments = snapshot.segments(search)
         keys = newest_keys(snapshot, segments, search, size + 1)
         records = fetch(snapshot, segments, within_budget(keys.head(size)))
@@ -41,7 +43,8 @@ def page(search: Search, size: int, cursor: Cursor | None = None) -> Page:
     if records.height == keys.height:
         return Page(records, None)
     last_id = cursor.last_id if cursor else snapshot.counter.last_id
-    return Page(records, Cursor(records["time"][-1], records["id"][-1], last_id, search.asked_at))
+    time, record_id = records["time"][-1], records["id"][-1]
+    return Page(records, Cursor(time, record_id, last_id, search.asked_at, snapshot.deletions))
 
 
 def pages(search: Search, limit: int = 0) -> Iterator[Page]:

@@ -30,6 +30,14 @@ GROUP_SECONDS = 1  # A slow search, such as one for a hard pattern, keeps its gr
 class Snapshot:
     counter: RecordCounter
     deadline: float
+    deletions: int  # The segments that retention deleted later are still part of the view.
+
+    def undo_deletions_after(self, deletions: int) -> None:
+        """Go on with a search that began before them, for as long as their files are kept."""
+        missed = self.counter.deletions - deletions
+        if missed and Segment.objects.filter(deletion__gt=deletions).count() != missed:
+            raise SearchFailed("Retention has deleted records since the first page. Search again.")
+        self.deletions = deletions
 
     def waiting(self, search: Search, *wanted: pl.Expr, newest: int = 0) -> pl.LazyFrame:
         """The matching rows that are in no segment, with the columns that `wanted` needs.
@@ -45,7 +53,8 @@ class Snapshot:
 
     def segments(self, search: Search) -> list[Segment]:
         """The segments that may hold a match, starting with the one that has the newest record."""
-        segments = list(Segment.objects.live().filter(search.segment_bounds).order_by("-max_time"))
+        visible = Segment.objects.as_of(self.deletions)
+        segments = list(visible.filter(search.segment_bounds).order_by("-max_time"))
         known = [
             condition
             for condition in search.conditions
@@ -79,7 +88,9 @@ class Snapshot:
             with files.reading(segments):
                 return pl.concat(pl.collect_all(map(plan, segments)))
         except files.SegmentError as error:
-            raise SearchFailed(f"The search cannot be completed. {error}") from error
+            raise SearchFailed(
+                f"The search cannot be completed. {error}", error.retry_after
+            ) from error
 
 
 def in_groups(segments: Sequence[Segment], search: Search) -> Iterator[list[Segment]]:
@@ -109,7 +120,8 @@ def take_snapshot() -> Iterator[Snapshot]:
         if outermost and connection.vendor == "postgresql":
             with connection.cursor() as cursor:
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        yield Snapshot(RecordCounter.read(), deadline)
+        counter = RecordCounter.read()
+        yield Snapshot(counter, deadline, counter.deletions)
 
 
 @contextmanager

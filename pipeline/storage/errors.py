@@ -1,6 +1,8 @@
 class SegmentError(Exception):
     """A segment cannot be read, written or deleted."""
 
+    retry_after: int | None = None
+
 
 class StoreUnavailable(SegmentError):
     """No segment can be: the fault is the whole store's. Try again in `retry_after` seconds."""
