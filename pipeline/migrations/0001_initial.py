@@ -1,7 +1,11 @@
+import datetime
+
 import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
+
+import scheduling.models.durations
 
 
 class Migration(migrations.Migration):
@@ -82,6 +86,35 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": ("add", "view"),
+            },
+        ),
+        migrations.CreateModel(
+            name="Rotation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("started_at", models.DateTimeField()),
+                (
+                    "finished_at",
+                    models.DateTimeField(help_text="Empty if it runs, or was killed.", null=True),
+                ),
+                ("files_deleted", models.BigIntegerField(default=0)),
+                ("records_deleted", models.BigIntegerField(default=0)),
+                ("records_sealed", models.BigIntegerField(default=0)),
+                ("rows_trimmed", models.BigIntegerField(default=0)),
+                ("segments_compacted", models.BigIntegerField(default=0)),
+                (
+                    "out_of_time",
+                    models.BooleanField(default=False, help_text="It left work to the next one."),
+                ),
+                ("problems", models.TextField(blank=True)),
+            ],
+            options={
+                "default_permissions": ("view",),
             },
         ),
         migrations.CreateModel(
@@ -280,12 +313,92 @@ class Migration(migrations.Migration):
                 ("sealed_id", models.BigIntegerField(default=0)),
                 ("waiting_records", models.BigIntegerField(default=0)),
                 ("waiting_bytes", models.BigIntegerField(default=0)),
+                ("waiting_since", models.DateTimeField(null=True)),
                 ("deletions", models.BigIntegerField(default=0)),
+                ("store_marker", models.CharField(blank=True, max_length=30)),
             ],
             options={
                 "default_permissions": (),
                 "constraints": [
                     models.CheckConstraint(condition=models.Q(("id", 1)), name="one_record_counter")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="RotationPolicy",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "seal_after",
+                    scheduling.models.durations.DurationField(
+                        default=datetime.timedelta(0),
+                        help_text="Seal once a row has waited this long. 0s: at every rotation.",
+                    ),
+                ),
+                (
+                    "seal_records",
+                    models.PositiveIntegerField(
+                        default=5000, help_text="Seal sooner if this many rows wait."
+                    ),
+                ),
+                (
+                    "table_records",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="How many of the newest records stay in the table. Empty: LOGOPS_TABLE_RECORDS.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "compact",
+                    models.BooleanField(default=True, help_text="Merge and recompress segments."),
+                ),
+                (
+                    "cold_after",
+                    scheduling.models.durations.DurationField(
+                        default=datetime.timedelta(days=1),
+                        help_text="Segments that arrived longer ago are recompressed.",
+                    ),
+                ),
+                (
+                    "keep_for",
+                    scheduling.models.durations.DurationField(
+                        blank=True,
+                        help_text="Delete the records that arrived longer ago, such as 30d. Empty: keep them.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "max_mib",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="While the segments take more, delete the first to arrive. Empty: no limit.",
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="size limit in MiB",
+                    ),
+                ),
+                (
+                    "keep_at_least",
+                    scheduling.models.durations.DurationField(
+                        blank=True,
+                        help_text="Delete nothing younger, even past the size limit.",
+                        null=True,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "rotation policy",
+                "default_permissions": ("view", "change"),
+                "constraints": [
+                    models.CheckConstraint(
+                        condition=models.Q(("id", 1)), name="one_rotation_policy"
+                    )
                 ],
             },
         ),
@@ -308,6 +421,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "deletion",
+                    models.BigIntegerField(
+                        help_text="Its number among the segments that retention deleted.",
+                        null=True,
+                        unique=True,
+                    ),
+                ),
                 ("format_version", models.PositiveSmallIntegerField()),
                 ("records", models.BigIntegerField()),
                 (
