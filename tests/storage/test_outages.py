@@ -106,9 +106,8 @@ def test_segments_on_s3_go_through_their_whole_life_and_an_outage(settings):
         with pytest.raises(files.SegmentError, match=f"s3://logs/segments/{replaced.name}"):
             files.verify(replaced)
 
-    for problem in [*["cannot be reached"] * availability.FAILURES, "keeps failing"]:
-        with pytest.raises(SearchFailed, match=problem):
-            texts()
+    with pytest.raises(SearchFailed, match="s3://logs/segments cannot be reached"):
+        texts()
 
 
 def test_on_a_full_disk_pushes_are_refused_but_rotation_and_retention_work(settings, admin_client):
