@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
+from logops import __version__
 from logops.data_folder import open_data_folder, secret_key
 from logops.environment import Environment, load_env_file
 
@@ -46,6 +47,7 @@ LOGOPS_KAFKA_SERVERS = env.str("LOGOPS_KAFKA_SERVERS", "")
 LOGOPS_KAFKA_TOPIC = env.str("LOGOPS_KAFKA_TOPIC", "logops")
 LOGOPS_KAFKA_OPTIONS = env.list("LOGOPS_KAFKA_OPTIONS", default=[])
 LOGOPS_TABLE_RECORDS = env.at_least(0, "LOGOPS_TABLE_RECORDS", 200_000)
+LOGOPS_SEARCH_CACHE = env.bool("LOGOPS_SEARCH_CACHE", True)
 
 # Django
 DEBUG = False
@@ -140,13 +142,14 @@ if CELERY_BROKER_URL.startswith(("redis://", "rediss://")):
     cache = {
         "BACKEND": "django.core.cache.backends.redis.RedisCache",
         "LOCATION": CELERY_BROKER_URL,
+        "OPTIONS": {"socket_timeout": 0.5, "socket_connect_timeout": 0.5},
     }
 else:
     cache = {
         "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
         "LOCATION": str(LOGOPS_DATA_DIR / "cache"),
     }
-CACHES = {"default": cache}
+CACHES = {"default": cache | {"KEY_PREFIX": f"logops-{__version__}"}}
 
 REST_FRAMEWORK = {
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],

@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -7,29 +8,18 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from pipeline.models import LogRecord, RotationPolicy, Segment, SourceTotal
-from pipeline.search.errors import InvalidSearch, SearchFailed
+from pipeline.search.admission import admitted
+from pipeline.search.errors import InvalidSearch, SearchFailed, TooBusy
+from scheduling.admin.base import HistoryAdmin
 
 EXCERPT_LENGTH = 200
 MAX_MATCHES = 1000
-
-
-class ReadOnlyAdmin(admin.ModelAdmin):
-    show_full_result_count = False
-    show_facets = admin.ShowFacets.NEVER
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
 
 class SourceFilter(admin.SimpleListFilter):
@@ -46,12 +36,24 @@ class SourceFilter(admin.SimpleListFilter):
         return queryset.filter(source=self.value()) if self.value() else queryset
 
 
+def over_everything(request: HttpRequest) -> str:
+    """The address of the list's search and filters, over all records."""
+    from pipeline.search.query import narrowed, quote
+
+    query = request.GET.get("q", "")
+    with suppress(InvalidSearch):  # The list reports it.
+        for name, parameter in (("source", "source"), ("level", "level__exact")):
+            if value := request.GET.get(parameter):
+                query = narrowed(query, f"{name}:{quote(value)}")
+    return reverse("logs-list", query={"q": query} if query else None)
+
+
 def preformatted(text: str) -> str:
     return format_html('<pre style="white-space: pre-wrap; margin: 0; padding: 0">{}</pre>', text)
 
 
 @admin.register(LogRecord)
-class LogRecordAdmin(ReadOnlyAdmin):
+class LogRecordAdmin(HistoryAdmin):
     list_display = ["short_time", "level", "short_source", "excerpt"]
     list_filter = ["level", SourceFilter]
     ordering = ["-id"]
@@ -65,11 +67,8 @@ class LogRecordAdmin(ReadOnlyAdmin):
         return records.annotate(opening=Left("message", EXCERPT_LENGTH + 1))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        subtitle = (
-            f"The last {RotationPolicy.load().window:,} to arrive, at most. "
-            "The search command and the API cover every record."
-        )
-        return super().changelist_view(request, {"title": "Log records", "subtitle": subtitle})
+        context = {"title": "Log records", "window": RotationPolicy.load().window}
+        return super().changelist_view(request, context | {"everything": over_everything(request)})
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[LogRecord], search_term: str
@@ -80,8 +79,10 @@ class LogRecordAdmin(ReadOnlyAdmin):
         from pipeline.search.criteria import Search
 
         try:
-            found = records.page(Search.parse(search_term).at_least("id", oldest.pk), MAX_MATCHES)
-        except (InvalidSearch, SearchFailed) as error:
+            search = Search.parse(search_term).at_least("id", oldest.pk)
+            with admitted():
+                found = records.page(search, MAX_MATCHES)
+        except (InvalidSearch, SearchFailed, TooBusy) as error:
             self.message_user(request, str(error), messages.ERROR)
             return queryset.none(), False
         if found.next:
@@ -123,7 +124,7 @@ class LogRecordAdmin(ReadOnlyAdmin):
 
 
 @admin.register(Segment)
-class SegmentAdmin(ReadOnlyAdmin):
+class SegmentAdmin(HistoryAdmin):
     list_display = ["name", "state", "records", "size", "min_time", "max_time"]
     list_filter = ["state"]
     search_fields = ["name"]

@@ -5,9 +5,9 @@ from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from pipeline.admin.records import ReadOnlyAdmin
 from pipeline.models import Rotation, RotationPolicy
 from pipeline.storage import retention
+from scheduling.admin.base import HistoryAdmin
 
 
 class RotationPolicyForm(forms.ModelForm):
@@ -59,7 +59,7 @@ class RotationPolicyAdmin(admin.ModelAdmin):
 
 
 @admin.register(Rotation)
-class RotationAdmin(ReadOnlyAdmin):
+class RotationAdmin(HistoryAdmin):
     list_display = ("started_at", "outcome", *Rotation.OUTCOMES)
 
     def outcome(self, run: Rotation) -> str:

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from pipeline.parsing import frame
 from pipeline.reports.period import Period
 from pipeline.reports.summary import (
     BAD,
@@ -21,10 +20,9 @@ from pipeline.reports.summary import (
 )
 from pipeline.search.counts import tally
 from pipeline.search.criteria import Search
+from pipeline.search.patterns import grouped
 
 TOP = 10
-MESSAGE_LENGTH = 200
-PARTICULARS = "[0-9a-fA-F-]{16,}|[0-9][0-9a-f.:]*"
 LEVEL_COLOURS = {
     "critical": "#7d1a14",
     "error": BAD,
@@ -93,10 +91,7 @@ def top_sources(sources: pl.DataFrame, total: int) -> Table:
 
 
 def top_errors(search: Search) -> Table:
-    masked = headline().str.replace_all(PARTICULARS, "#")
-    kind = pl.concat_str("status", masked, ignore_nulls=True).alias("kind")
-    counts = tally(search.where(IS_ERROR), kind, pl.col("source"), example=headline())
-    ranked = counts.sort("count", "kind", "source", descending=[True, False, False])
+    ranked = grouped(search.where(IS_ERROR), "source")
     columns = [
         Column("Message", 116, is_text=True),
         Column("Source", 42, is_text=True),
@@ -106,22 +101,5 @@ def top_errors(search: Search) -> Table:
         [example, source, f"{count:,}"]
         for _, source, count, example in ranked.head(TOP).iter_rows()
     ]
-    note = "One message stands for all that differ only in numbers and ids"
+    note = "One message stands for all that differ only in values, such as numbers and ids"
     return Table("Top errors", columns, rows, "No errors in this period", note)
-
-
-def headline() -> pl.Expr:
-    """The line of a record that says what went wrong."""
-    message = frame.message()
-    line = (
-        pl.when(message.str.starts_with("Traceback "))
-        .then(message.str.extract(r"([^\n]*)\s*\z"))
-        .otherwise(message.str.head(MESSAGE_LENGTH + 1).str.extract(r"\A([^\n]*)"))
-    )
-    # An access log has no message, and its lines differ in every part but these.
-    request = pl.concat_str(
-        "status", "method", pl.col("path").str.extract("^([^?]*)"), separator=" "
-    )
-    text = pl.when(message == pl.col("raw")).then(pl.coalesce(request, line)).otherwise(line)
-    is_long = text.str.len_chars() > MESSAGE_LENGTH
-    return pl.when(is_long).then(text.str.head(MESSAGE_LENGTH) + "…").otherwise(text)

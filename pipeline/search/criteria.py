@@ -6,9 +6,10 @@ import polars as pl
 from django.db.models import Q
 from django.utils import timezone
 
-from pipeline.search import matching, query
-from pipeline.search.cursor import Cursor
+from pipeline.search import matching
+from pipeline.search.cursor import MICROSECOND, Cursor
 from pipeline.search.errors import InvalidSearch
+from pipeline.search.query import Field, Node, parse, terms
 from pipeline.search.times import parse_time
 
 
@@ -21,6 +22,11 @@ class Search:
     row_bounds: Q = field(default_factory=Q)
     segment_bounds: Q = field(default_factory=Q)
     asked_at: datetime = field(default_factory=timezone.now)  # What ages like 15m count from.
+    # What was asked, if it came from `parse`.
+    query: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
+    is_relative: bool = False  # The same words will mean other times a moment later.
 
     @classmethod
     def parse(
@@ -28,10 +34,18 @@ class Search:
     ) -> Self:
         """Read what a user typed, or raise InvalidSearch. `since` is included; `until` is not."""
         now = now or timezone.now()
-        search = cls(tuple(matching.conditions(query.parse(q), now)), asked_at=now)
+        tree = parse(q)
+        conditions = tuple(matching.conditions(tree, now))
         start, end = read_time("since", since, now), read_time("until", until, now)
         if start and end and start > end:
             raise InvalidSearch("since", f"The start, {since}, is later than the end, {until}.")
+        times = [since, until, *map(compared_time, terms(tree))]
+        is_relative = any(
+            parse_time(text, now) != parse_time(text, now - MICROSECOND) for text in times if text
+        )
+        search = cls(
+            conditions, asked_at=now, query=q, since=start, until=end, is_relative=is_relative
+        )
         if start:
             search = search.at_least("time", start)
         if end:
@@ -63,6 +77,12 @@ class Search:
 
     def filter(self, records: pl.LazyFrame) -> pl.LazyFrame:
         return records.filter(pl.all_horizontal(self.conditions)) if self.conditions else records
+
+
+def compared_time(term: Node) -> str:
+    if isinstance(term, Field) and term.name == "time" and term.operator != ":":
+        return term.value
+    return ""
 
 
 def read_time(parameter: str, text: str, now: datetime) -> datetime | None:

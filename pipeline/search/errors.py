@@ -26,3 +26,11 @@ class SearchFailed(Exception):
     def __init__(self, message: str, retry_after: int | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after  # Seconds, if waiting may help.
+
+
+class NoSuchRecord(LookupError):
+    """It was never stored, or retention has deleted it."""
+
+
+class TooBusy(Exception):
+    """Other searches hold every place."""

@@ -12,7 +12,8 @@ from polars.exceptions import PolarsError
 from pipeline.parsing import frame
 from pipeline.parsing.levels import LEVEL_WORDS, LEVELS
 from pipeline.search.errors import QueryError
-from pipeline.search.query import AllOf, AnyOf, Field, Node, Not, Regex, Text
+from pipeline.search.query import AllOf, AnyOf, Field, Like, Node, Not, Regex, Text
+from pipeline.search.shapes import fits, shape
 from pipeline.search.times import parse_time
 
 COMPARISONS: dict[str, Callable[[pl.Expr, Any], pl.Expr]] = {
@@ -49,6 +50,8 @@ def matches(node: Node, now: datetime) -> pl.Expr:
             return has_text(text)
         case Regex():
             return has_pattern(node)
+        case Like(template):
+            return fits(shape(), template)
         case Not(operand):
             return ~matches(operand, now)
         case AllOf(operands):

@@ -45,6 +45,28 @@ def render_groups(groups: Groups, form: str, limit: int | None) -> Iterator[str]
         yield as_lines(counts, aligned + "  " + pl.col("value").str.replace_many(ESCAPES))
 
 
+def render_table(rows: list[dict[str, Any]], form: str) -> Iterator[str]:
+    """As text, numbers are set right and text left, under the columns' names."""
+    if form == "jsonl":
+        yield from (json.dumps(row) + "\n" for row in rows)
+    elif rows and form == "csv":
+        yield as_csv(pl.DataFrame(rows, infer_schema_length=None), header=True)
+    elif rows:
+        columns = []
+        for name, first in rows[0].items():
+            cells = [name, *(cell(row[name]) for row in rows)]
+            pad = str.ljust if isinstance(first, str) else str.rjust
+            width = max(map(len, cells))
+            columns.append([pad(each, width) for each in cells])
+        yield from ("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return "-" if value is None else str(value).translate(str.maketrans(ESCAPES))
+
+
 def record_line(colour: bool) -> pl.Expr:
     def painted(text: pl.Expr, code: str | pl.Expr) -> pl.Expr:
         return "\x1b[" + code + "m" + text + "\x1b[0m" if colour else text

@@ -73,6 +73,11 @@ class Regex:
 
 
 @dataclass(frozen=True)
+class Like:
+    template: str
+
+
+@dataclass(frozen=True)
 class Not:
     operand: "Node"
 
@@ -87,7 +92,7 @@ class AnyOf:
     operands: tuple["Node", ...]
 
 
-Node = Text | Field | Regex | Not | AllOf | AnyOf
+Node = Text | Field | Regex | Like | Not | AllOf | AnyOf
 Nested = tuple[Node, int]  # A tree and its levels of brackets and negation.
 
 
@@ -193,12 +198,37 @@ def read_word(token: Token) -> Node:
     if value.startswith('"') and not quoted:
         if '"' in value[1:]:
             return Text(str(token))  # user:"ann",
-        raise QueryError("this quote is never closed.", position)
+        raise QueryError("this quote is never closed. End the value with another.", position)
     if not value or (operator != ":" and not quoted and re.search("[<>]", value)):
         return Text(str(token))  # ValueError:, mysql> or List<String>
     if (name, operator) == ("re", ":"):
         return Regex(value[1:-1] if quoted else value, position)
+    if (name, operator) == ("like", ":") and quoted:
+        return Like(unquote(value))
     return Field(name, operator, unquote(value) if quoted else value, quoted, position)
+
+
+def terms(node: Node) -> list[Node]:
+    match node:
+        case Not(operand):
+            return terms(operand)
+        case AllOf(operands) | AnyOf(operands):
+            return [term for operand in operands for term in terms(operand)]
+    return [node]
+
+
+def narrowed(query: str, term: str) -> str:
+    """A query for the records that match both. The term goes first, where no stray quote is."""
+    match parse(query):
+        case AnyOf():
+            query = f"({query})"
+        case Text(text) if re.fullmatch(KEYWORD, text):
+            query = quote(text)
+    return f"{term} {query}".strip()
+
+
+def quote(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
 
 def unquote(quoted: str) -> str:

@@ -1,5 +1,6 @@
 """Random queries, each written both as text and as a plain Python filter."""
 
+import math
 import operator
 import re
 from collections import Counter
@@ -11,7 +12,7 @@ import pytest
 
 from pipeline.models import LogRecord, RecordCounter, Segment
 from pipeline.parsing.levels import LEVELS
-from pipeline.search import counts, records
+from pipeline.search import counts, fields, histogram, neighbours, patterns, records
 from pipeline.search.criteria import Search
 from pipeline.storage import sealing, table
 from pipeline.storage.batches import store
@@ -92,7 +93,7 @@ def random_query(random, depth=2):
     )
 
 
-def check(random, stored):
+def check(random, stored, summaries=False):
     query, wanted = random_query(random)
     since, until = (NOON + timedelta(seconds=random.choice(ends)) for ends in ([0, 1], [3, 9]))
     search = Search.parse(query, since.isoformat(), until.isoformat())
@@ -114,6 +115,62 @@ def check(random, stored):
     )
     over_time = counts.count_over_time(search, step, by_level=True).rows()
     assert {(time, level): count for time, level, count in over_time} == steps, query
+    if summaries:
+        check_fields(search, name, values)
+        check_stats(search, name, values, len(expected))
+        check_histogram(search, expected)
+        check_patterns(search, expected)
+        check_tail(search, expected, size)
+        check_context(random, stored)
+
+
+def check_fields(search, name, values):
+    listed = {each["name"]: each for each in fields.overview(search)["fields"]}
+    top = [(str(each["value"]), each["count"]) for each in listed.get(name, {}).get("values", [])]
+    assert top == sorted(values.items(), key=lambda each: (-each[1], each[0]))[:5]
+
+
+def check_stats(search, name, values, matches):
+    numbers = sorted(float(text) for text in values.elements() if re.fullmatch(r"-?[\d.]+", text))
+    stats = fields.stats(search, name)
+    assert (stats["count"], stats["missing"]) == (len(numbers), matches - len(numbers))
+    if numbers:
+        assert (stats["min"], stats["max"], stats["sum"]) == (numbers[0], numbers[-1], sum(numbers))
+        for share in fields.PERCENTILES:
+            assert stats[f"p{share}"] == numbers[math.ceil(share * len(numbers) / 100) - 1]
+
+
+def check_histogram(search, expected):
+    buckets = histogram.histogram(search)["buckets"]
+    counted = {(each["time"], level): each["levels"][level] for each in buckets for level in LEVELS}
+    assert len(buckets) == (search.until - search.since).seconds
+    assert Counter(counted) == Counter(
+        (each["time"].replace(microsecond=0).isoformat(), each["level"]) for each in expected
+    )
+
+
+def check_patterns(search, expected):
+    found = patterns.patterns(search)["patterns"]
+    assert sum(each["count"] for each in found) == len(expected)
+    for each in found[:1]:
+        own = Search.parse(each["query"], search.since.isoformat(), search.until.isoformat())
+        assert counts.count(own) == each["count"], each
+
+
+def check_tail(search, expected, size):
+    ids, after, more = [], 0, True
+    while more:
+        found, after, more = neighbours.tail(search, size, after)
+        ids += found["id"].to_list()
+    assert ids == sorted(each["id"] for each in expected)
+
+
+def check_context(random, stored):
+    chosen, before, after = random.choice(stored), random.randrange(15), random.randrange(15)
+    ids = [each["id"] for each in stored if each["source"] == chosen["source"]]
+    at = ids.index(chosen["id"])
+    found = neighbours.context(chosen["id"], before, after)["id"].to_list()
+    assert found == ids[max(0, at - before) : at + after + 1]
 
 
 @pytest.mark.django_db
@@ -137,6 +194,6 @@ def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings)
 
     for stage in (add_batches, seal, add_batches, trim, rotate):
         stage()
-        for _ in range(8):
-            check(random, stored)
+        for number in range(8):
+            check(random, stored, summaries=number < 2)
     assert (Segment.objects.live().count(), LogRecord.objects.count()) == (1, 5)

@@ -82,3 +82,46 @@ def test_follow_prints_new_records_until_it_is_interrupted(site):
 
     assert following.wait(timeout=20) == 130
     assert "Traceback" not in site.output()
+
+
+@pytest.mark.parametrize("form", ["text", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("option", "shown"),
+    [
+        ("--histogram", "2026-03-01T12:00:01+00:00"),
+        ("--stats=took", "3.5"),
+        ("--fields", "took"),
+        ("--patterns", "job <#>"),
+        ("--around=2", "job 1"),
+    ],
+)
+def test_each_summary_prints_in_each_form(search, option, shown, form):
+    store(
+        "app",
+        batch(*(record(f"job {n}", second=2 * n - 2, fields={"took": n + 2}) for n in (1, 2))),
+    )
+
+    assert shown in search(option, "--output", form).out
+
+
+@pytest.mark.parametrize("option", ["--patterns", "--fields"])
+def test_a_summary_cannot_drive_a_terminal(search, option):
+    store("app", batch(record("a\x1bc", fields={"\x1bc": "\x1bc"})))
+
+    printed = search(option).out
+    assert "\x1b" not in printed
+    assert "\\x1bc" in printed
+
+
+def test_a_misspelt_field_gets_a_suggestion(search):
+    store("app", batch(record("hit", fields={"status": 200})))
+
+    assert "Did you mean 'status'?" in search("--count-by", "Staus").err
+
+
+def test_time_and_id_are_counted_only_where_a_log_has_such_fields(search):
+    store("app", batch(record("hit", fields={"id": "a7"})))
+
+    assert search("--count-by", "id").out == "1  a7\n"
+    with pytest.raises(CommandError, match="histogram"):
+        search("--count-by", "time")

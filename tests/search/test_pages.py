@@ -12,6 +12,7 @@ from tests.storage.samples import NOON, batch, numbered, record
 
 pytestmark = pytest.mark.django_db
 RECORDS = "/admin/pipeline/logrecord/"
+ROUTES = ["", "/count", "/histogram", "/stats", "/fields", "/patterns", "/tail", "/1", "/1/context"]
 
 
 def test_the_api_gives_whole_records(admin_client):
@@ -70,6 +71,13 @@ def test_the_api_counts_in_all_and_by_field(admin_client):
             "logs/count?by=%00",
         ),
         *("logs/count?by=a%5C", "logs?cursor=x", f"logs?cursor={'9' * 18}_1_1_1"),
+        *("logs/histogram?step=soon", "logs/histogram?step=0", "logs/histogram?step=500ms"),
+        *(
+            "logs/stats?field=",
+            "logs/tail?after=x",
+            "logs/tail?after=9",
+            "logs/1/context?after=101",
+        ),
     ],
 )
 def test_a_bad_parameter_is_a_400_keyed_by_its_name(admin_client, route):
@@ -88,7 +96,7 @@ def test_a_missing_segment_is_a_503_that_names_it(admin_client):
     assert segment.name in response.json()["detail"]
 
 
-@pytest.mark.parametrize("route", ["/api/v1/logs", "/api/v1/logs/count", RECORDS])
+@pytest.mark.parametrize("route", [RECORDS, *(f"/api/v1/logs{each}" for each in ROUTES)])
 def test_reading_logs_takes_the_permission(client, django_user_model, route):
     client.force_login(django_user_model.objects.create_user("guest", is_staff=True))
 
@@ -102,6 +110,19 @@ def test_the_admin_searches_with_the_query_language(admin_client):
     assert [each.pk for each in page.context["cl"].result_list] == [1]
     assert not admin_client.get(RECORDS, {"source": "\0"}).context["cl"].result_list
     assert "At character 3" in admin_client.get(RECORDS, {"q": "a ) OR b"}).text
+
+
+def test_the_admin_links_to_the_same_search_over_records_that_left_the_table(admin_client):
+    old = [record("boom", level="error"), record("fine", level="error"), record("bang")]
+    store("my app", batch(*old), backlog=True)
+    store("other", batch(*old))
+
+    page = admin_client.get(
+        RECORDS, {"q": "boom OR bang", "source": "my app", "level__exact": "error"}
+    )
+    assert "at most the last 200,000 records" in page.text
+    everything = admin_client.get(page.context["everything"]).json()
+    assert [each["id"] for each in everything["results"]] == [1]
 
 
 def test_the_admin_shows_records_as_text_in_few_queries(

@@ -1,3 +1,4 @@
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -5,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from pipeline.search.errors import InvalidSearch, QueryError, SearchFailed
+from pipeline.search.errors import InvalidSearch, NoSuchRecord, QueryError, SearchFailed
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 DEFAULT_LIMIT = 100
 FOLLOW_LIMIT = 10
+BAR_WIDTH = 40
 NEGATED = re.compile(r"-(?!-|(h|f|v[0-3]?)$)")
 
 
@@ -45,6 +47,14 @@ class Command(BaseCommand):
         mode.add_argument("--follow", "-f", action="store_true", help="go on with new records")
         mode.add_argument("--count", action="store_true", help="print the number of matches")
         mode.add_argument("--count-by", metavar="FIELD", help="count each value of a field")
+        mode.add_argument("--histogram", action="store_true", help="count over time")
+        mode.add_argument("--stats", metavar="FIELD", help="sum up a field's numbers")
+        mode.add_argument("--fields", action="store_true", help="list fields and their top values")
+        mode.add_argument("--patterns", action="store_true", help="group messages into templates")
+        mode.add_argument(
+            "--around", type=int, metavar="ID", help="print a record among its source's others"
+        )
+        parser.add_argument("--step", default="", help="of the histogram, such as 5m or 1d")
 
     def handle(self, *args: Any, **options: Any) -> None:
         from pipeline.search.criteria import Search
@@ -52,33 +62,101 @@ class Command(BaseCommand):
         if (options["limit"] or 0) < 0:
             raise CommandError("--limit cannot be negative. 0 means every match.")
         query = " ".join(options["query"]).strip()
+        if options["step"] and not options["histogram"]:
+            raise CommandError("--step goes with --histogram.")
+        if options["around"] is not None and (query or options["since"] or options["until"]):
+            raise CommandError("--around shows every neighbour, so it takes no query or times.")
         try:
             self.answer(Search.parse(query, options["since"], options["until"]), options)
         except QueryError as error:
             raise CommandError(error.pointing_into(query)) from error
-        except (InvalidSearch, SearchFailed) as error:
+        except (InvalidSearch, NoSuchRecord, SearchFailed) as error:
             raise CommandError(error) from error
 
     def answer(self, search: "Search", options: dict[str, Any]) -> None:
-        from pipeline.search import counts, output
+        from pipeline.search import counts, fields, output
 
+        form, limit = options["output"], options["limit"]
         if options["count"]:
             self.print([f"{counts.count(search)}\n"])
         elif (field := options["count_by"]) is not None:
-            groups = counts.count_by(search, field)
-            self.print(output.render_groups(groups, options["output"], options["limit"] or None))
-            if groups.missing:
-                self.note(f"Matching records without {field}: {groups.missing:,}.")
+            groups = fields.count_by(search, field)
+            self.print(output.render_groups(groups, form, limit or None))
+            self.note_missing(search, field, groups.counts.height, groups.missing)
+        elif (field := options["stats"]) is not None:
+            stats = fields.stats(search, field)
+            self.print(output.render_table([stats], form))
+            self.note_missing(search, field, stats["count"], stats["missing"], "a number in ")
+        elif options["histogram"]:
+            self.print(output.render_table(self.buckets(search, options["step"], form), form))
+        elif options["fields"]:
+            self.print(output.render_table(self.fields(search, limit or None, form), form))
+        elif options["patterns"]:
+            self.print(output.render_table(self.patterns(search, limit, form), form))
         else:
             wanted = not (options["no_color"] or os.environ.get("NO_COLOR"))
             colour = options["force_color"] or (wanted and self.stdout.isatty())
-            chunks = self.find(search, options["limit"], follow=options["follow"])
-            self.print(output.render_records(chunks, options["output"], colour=colour))
+            self.print(output.render_records(self.find(search, options), form, colour=colour))
 
-    def find(self, search: "Search", limit: int | None, *, follow: bool) -> Iterator["DataFrame"]:
-        from pipeline.search import records
+    def note_missing(
+        self, search: "Search", field: str, found: int, missing: int, what: str = ""
+    ) -> None:
+        from pipeline.search.fields import similar_names
 
-        if follow:
+        if missing:
+            self.note(f"Matching records without {what}{field}: {missing:,}.")
+        if missing and not found and (names := similar_names(search, field)):
+            self.note(f"Did you mean {' or '.join(map(repr, names))}?")
+
+    def buckets(self, search: "Search", step: str, form: str) -> list[dict[str, Any]]:
+        from pipeline.search.histogram import histogram
+
+        buckets = histogram(search, step)["buckets"]
+        most = max((bucket["count"] for bucket in buckets), default=0) or 1
+        for bucket in buckets:
+            if form == "csv":
+                bucket |= bucket.pop("levels")
+            elif form == "text":
+                levels = bucket.pop("levels")
+                bucket["errors"] = levels["error"] + levels["critical"]
+                bucket[""] = "#" * math.ceil(BAR_WIDTH * bucket["count"] / most)
+        return buckets
+
+    def fields(self, search: "Search", limit: int | None, form: str) -> list[dict[str, Any]]:
+        from pipeline.search.fields import overview
+
+        found = overview(search, limit)
+        if found["sampled"]:
+            self.note(f"From the newest {found['records']:,} matches.")
+        if form != "jsonl":
+            for field in found["fields"]:
+                values = (f"{each['value']!s:.40} ({each['count']})" for each in field["values"])
+                field["values"] = ", ".join(values)
+        return found["fields"]
+
+    def patterns(self, search: "Search", limit: int | None, form: str) -> list[dict[str, Any]]:
+        from pipeline.search.patterns import patterns
+
+        found = patterns(search, DEFAULT_LIMIT if limit is None else limit or None)
+        if found["sampled"]:
+            self.note(f"From the last {found['records']:,} matches to arrive.")
+        if limit is None and found["distinct"] > DEFAULT_LIMIT:
+            self.note(f"These are {DEFAULT_LIMIT} of {found['distinct']:,}. --limit 0 shows all.")
+        if form != "text":
+            return found["patterns"]
+        return [
+            {"count": each["count"], "": "new" if each["new"] else "", "pattern": each["pattern"]}
+            for each in found["patterns"]
+        ]
+
+    def find(self, search: "Search", options: dict[str, Any]) -> Iterator["DataFrame"]:
+        from pipeline.search import neighbours, records
+
+        limit = options["limit"]
+        if options["around"] is not None:
+            yield neighbours.context(options["around"], limit, limit)
+            return
+        if options["follow"]:
             yield from records.follow(search, FOLLOW_LIMIT if limit is None else limit)
             return
         shown = 0
