@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
+from django.utils.text import Truncator
 
 from pipeline.search.errors import InvalidSearch, NoSuchRecord, QueryError, SearchFailed
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_LIMIT = 100
 FOLLOW_LIMIT = 10
 BAR_WIDTH = 40
+VALUE_WIDTH = 60
 NEGATED = re.compile(r"-(?!-|(h|f|v[0-3]?)$)")
 
 
@@ -130,7 +132,10 @@ class Command(BaseCommand):
             self.note(f"From the newest {found['records']:,} matches.")
         if form != "jsonl":
             for field in found["fields"]:
-                values = (f"{each['value']!s:.40} ({each['count']})" for each in field["values"])
+                values = (
+                    f"{Truncator(each['value']).chars(VALUE_WIDTH)} ({each['count']})"
+                    for each in field["values"]
+                )
                 field["values"] = ", ".join(values)
         return found["fields"]
 
