@@ -5,6 +5,8 @@
 import itertools
 import os
 import signal
+import threading
+import traceback
 from datetime import timedelta
 from pathlib import Path
 
@@ -25,37 +27,59 @@ from pipeline.storage import files, places, sealing, segments
 from pipeline.storage.batches import store
 from pipeline.storage.rotation import rotate
 from pipeline.storage.totals import totals
-from tests.storage.samples import numbered, texts
+from tests.storage.samples import found, numbered
 
 
-def position():
+def position(source):
     """Any row can stand for the offset that a reader keeps."""
-    return int(Group.objects.get_or_create(pk=1, defaults={"name": "0"})[0].name)
+    return Group.objects.filter(name__startswith=source).count() * 3
 
 
-def store_more(*, backlog):
-    start = position()
+def store_more(source, *, backlog=False):
+    start = position(source)
 
     def advance():
-        Group.objects.update(name=str(start + 3))
+        Group.objects.create(name=f"{source} {start}")
 
-    store("app", numbered(start, start + 3), advance=advance, backlog=backlog)
+    store(source, numbered(start, start + 3), advance=advance, backlog=backlog)
+
+
+def keep_storing_and_counting(stopping):
+    """Runs beside the steps, and dies with them at whatever point it has reached."""
+    for _ in range(50):
+        store_more("other")
+        before, count, after = RecordCounter.read(), counts.count(Search()), RecordCounter.read()
+        if (
+            not before.last_id - 3 * after.deletions
+            <= count
+            <= after.last_id - 3 * before.deletions
+        ):
+            raise AssertionError(count, vars(before), vars(after))
+        if stopping.wait(0.05):
+            return
+
+
+def fail(crash):
+    traceback.print_exception(crash.exc_value)
+    os._exit(1)
 
 
 def check():
     """Retention may have taken the old batch, whole and counted, and nothing else."""
-    deleted = 3 * RecordCounter.read().deletions
-    assert sorted(texts()) == [f"line {n}" for n in range(deleted, position())]
-    assert totals().records == counts.count(Search()) == position() - deleted
-    assert set(LogRecord.objects.values_list("raw", flat=True)) <= set(texts())
+    kept = {"app": range(3 * RecordCounter.read().deletions, position("app"))}
+    kept["other"] = range(position("other"))
+    expected = sorted((source, f"line {n}") for source in kept for n in kept[source])
+    assert sorted((each["source"], each["raw"]) for each in found()) == expected
+    assert totals().records == counts.count(Search()) == len(expected)
+    assert set(LogRecord.objects.values_list("source", "raw")) <= set(expected)
 
 
 def check_and_recover():
     check()
-    for _ in range(2):
-        rotate(now=timezone.now() + timedelta(days=1))
+    rotate()
+    rotate(now=timezone.now() + timedelta(hours=1))
     check()
-    assert not {"line 0", "line 1", "line 2"} & set(texts())
+    assert RecordCounter.read().deletions == min(1, position("app"))
     folder = Path(settings.LOGOPS_SEGMENT_URL)
     assert set(folder.glob("*.parquet")) == set(map(files.path_of, Segment.objects.live()))
 
@@ -66,9 +90,9 @@ def start_afresh():
         segments.delete(segment)
     for model in (LogRecord, SourceTotal, Group):
         model.objects.all().delete()
-    RecordCounter.objects.update(deletions=0)
+    RecordCounter.objects.update(deletions=0, last_id=0, sealed_id=0)
     RotationPolicy(id=1, keep_for=timedelta(days=30), table_records=5).save()
-    store_more(backlog=False)
+    store_more("app")
     sealing.seal(RecordCounter.read())
     Segment.objects.update(arrived_by=timezone.now() - timedelta(days=31))
 
@@ -101,10 +125,16 @@ if __name__ == "__main__":
             check_and_recover()
             start_afresh()
             kill_at(step)
-            store_more(backlog=False)
-            store_more(backlog=True)
+            threading.excepthook = fail
+            stopping = threading.Event()
+            beside = threading.Thread(target=keep_storing_and_counting, args=[stopping])
+            beside.start()
+            store_more("app")
+            store_more("app", backlog=True)
             rotate()
-            rotate(now=timezone.now() + timedelta(days=1))
+            stopping.set()
+            beside.join()  # No search lasts as long as the grace period that is skipped next.
+            rotate(now=timezone.now() + timedelta(hours=1))
             raise SystemExit
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
             print(step)

@@ -27,7 +27,7 @@ def test_kill_9_at_any_step_of_storing_rotating_or_deleting_loses_and_doubles_no
         cwd=ROOT,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=300,
     )
 
     assert finished.returncode == 0, finished.stderr
