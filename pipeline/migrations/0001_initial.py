@@ -118,6 +118,145 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Segment",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("DRAFT", "Draft"), ("LIVE", "Live"), ("DISCARDED", "Discarded")],
+                        default="DRAFT",
+                        max_length=9,
+                    ),
+                ),
+                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "deletion",
+                    models.BigIntegerField(
+                        help_text="Its number among the segments that retention deleted.",
+                        null=True,
+                        unique=True,
+                    ),
+                ),
+                ("format_version", models.PositiveSmallIntegerField()),
+                ("records", models.BigIntegerField()),
+                (
+                    "contents",
+                    models.JSONField(help_text="The number of records for each source and level."),
+                ),
+                ("min_time", models.DateTimeField(verbose_name="oldest record")),
+                ("max_time", models.DateTimeField(verbose_name="newest record")),
+                (
+                    "arrived_by",
+                    models.DateTimeField(help_text="No record in it arrived later than this."),
+                ),
+                ("min_id", models.BigIntegerField()),
+                ("max_id", models.BigIntegerField()),
+                (
+                    "id_offset",
+                    models.BigIntegerField(
+                        default=0,
+                        help_text="Add this to the file's id column to get the record's id.",
+                    ),
+                ),
+                (
+                    "memory_bytes",
+                    models.BigIntegerField(help_text="The size of its records once they are read."),
+                ),
+                ("file_bytes", models.BigIntegerField(default=0)),
+                ("checksum", models.BigIntegerField(default=0, help_text="The file's CRC-32.")),
+                (
+                    "layout",
+                    models.JSONField(
+                        editable=False,
+                        help_text="Once indexed: the fields that are only in their column, and those never null.",
+                        null=True,
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
+            name="Source",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "pattern",
+                    models.CharField(
+                        help_text="A file, a folder, or a glob such as /var/log/**/*.log. Or syslog://:5514, to receive syslog on that port of 127.0.0.1.",
+                        max_length=1000,
+                        unique=True,
+                    ),
+                ),
+                (
+                    "exclude",
+                    models.TextField(
+                        blank=True,
+                        help_text="Globs for names or whole paths to pass over, one a line.",
+                    ),
+                ),
+                (
+                    "host",
+                    models.CharField(
+                        blank=True,
+                        help_text="Collect on this host only. Empty: on every host.",
+                        max_length=255,
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True,
+                        help_text="The records' source. Empty: each file's path.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "format",
+                    models.CharField(
+                        blank=True,
+                        help_text="A built-in or custom format. Empty: recognise it.",
+                        max_length=100,
+                    ),
+                ),
+                (
+                    "timezone",
+                    models.CharField(
+                        blank=True,
+                        help_text="For times that name no zone. Empty: the site's.",
+                        max_length=100,
+                    ),
+                ),
+                ("encoding", models.CharField(default="utf-8", max_length=50)),
+                (
+                    "date_order",
+                    models.CharField(
+                        blank=True,
+                        help_text="Of dates such as 01/02/2024: dmy, mdy or ymd.",
+                        max_length=3,
+                    ),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="SourceStatistics",
             fields=[
                 (
@@ -135,6 +274,37 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "source statistics",
                 "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
+            name="SourceStatus",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("records", models.BigIntegerField(default=0)),
+                ("rate", models.FloatField(default=0, help_text="Records a second.")),
+                ("measured_records", models.BigIntegerField(default=0)),
+                ("measured_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("host", models.CharField(max_length=255)),
+                ("files", models.PositiveIntegerField(default=0)),
+                (
+                    "lag",
+                    models.BigIntegerField(default=0, help_text="Bytes that wait to be stored."),
+                ),
+                (
+                    "dropped",
+                    models.BigIntegerField(default=0, help_text="Syslog messages that were lost."),
+                ),
+                ("errors", models.JSONField(default=dict)),
+                ("reported_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                "verbose_name_plural": "statuses",
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
@@ -403,187 +573,55 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Segment",
+            name="SegmentIndex",
             fields=[
                 (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.CharField(max_length=100, unique=True)),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[("DRAFT", "Draft"), ("LIVE", "Live"), ("DISCARDED", "Discarded")],
-                        default="DRAFT",
-                        max_length=9,
-                    ),
-                ),
-                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "deletion",
-                    models.BigIntegerField(
-                        help_text="Its number among the segments that retention deleted.",
-                        null=True,
-                        unique=True,
-                    ),
-                ),
-                ("format_version", models.PositiveSmallIntegerField()),
-                ("records", models.BigIntegerField()),
-                (
-                    "contents",
-                    models.JSONField(help_text="The number of records for each source and level."),
-                ),
-                ("min_time", models.DateTimeField(verbose_name="oldest record")),
-                ("max_time", models.DateTimeField(verbose_name="newest record")),
-                (
-                    "arrived_by",
-                    models.DateTimeField(help_text="No record in it arrived later than this."),
-                ),
-                ("min_id", models.BigIntegerField()),
-                ("max_id", models.BigIntegerField()),
-                (
-                    "id_offset",
-                    models.BigIntegerField(
-                        default=0,
-                        help_text="Add this to the file's id column to get the record's id.",
-                    ),
-                ),
-                (
-                    "memory_bytes",
-                    models.BigIntegerField(help_text="The size of its records once they are read."),
-                ),
-                ("file_bytes", models.BigIntegerField(default=0)),
-                ("checksum", models.BigIntegerField(default=0, help_text="The file's CRC-32.")),
-            ],
-            options={
-                "default_permissions": ("view",),
-                "indexes": [models.Index(fields=["state", "max_time"], name="segments_by_time")],
-            },
-        ),
-        migrations.CreateModel(
-            name="Source",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "pattern",
-                    models.CharField(
-                        help_text="A file, a folder, or a glob such as /var/log/**/*.log. Or syslog://:5514, to receive syslog on that port of 127.0.0.1.",
-                        max_length=1000,
-                        unique=True,
-                    ),
-                ),
-                (
-                    "exclude",
-                    models.TextField(
-                        blank=True,
-                        help_text="Globs for names or whole paths to pass over, one a line.",
-                    ),
-                ),
-                (
-                    "host",
-                    models.CharField(
-                        blank=True,
-                        help_text="Collect on this host only. Empty: on every host.",
-                        max_length=255,
-                    ),
-                ),
-                ("enabled", models.BooleanField(default=True)),
-                (
-                    "name",
-                    models.CharField(
-                        blank=True,
-                        help_text="The records' source. Empty: each file's path.",
-                        max_length=200,
-                    ),
-                ),
-                (
-                    "format",
-                    models.CharField(
-                        blank=True,
-                        help_text="A built-in or custom format. Empty: recognise it.",
-                        max_length=100,
-                    ),
-                ),
-                (
-                    "timezone",
-                    models.CharField(
-                        blank=True,
-                        help_text="For times that name no zone. Empty: the site's.",
-                        max_length=100,
-                    ),
-                ),
-                ("encoding", models.CharField(default="utf-8", max_length=50)),
-                (
-                    "date_order",
-                    models.CharField(
-                        blank=True,
-                        help_text="Of dates such as 01/02/2024: dmy, mdy or ymd.",
-                        max_length=3,
-                    ),
-                ),
-                (
-                    "created_at",
-                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
-                ),
-                (
-                    "custom_format",
-                    models.ForeignKey(
-                        editable=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="sources",
-                        to="pipeline.customformat",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="SourceStatus",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("records", models.BigIntegerField(default=0)),
-                ("rate", models.FloatField(default=0, help_text="Records a second.")),
-                ("measured_records", models.BigIntegerField(default=0)),
-                ("measured_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("host", models.CharField(max_length=255)),
-                ("files", models.PositiveIntegerField(default=0)),
-                (
-                    "lag",
-                    models.BigIntegerField(default=0, help_text="Bytes that wait to be stored."),
-                ),
-                (
-                    "dropped",
-                    models.BigIntegerField(default=0, help_text="Syslog messages that were lost."),
-                ),
-                ("errors", models.JSONField(default=dict)),
-                ("reported_at", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "source",
-                    models.ForeignKey(
+                    "segment",
+                    models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="statuses",
-                        to="pipeline.source",
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="pipeline.segment",
                     ),
                 ),
+                ("block_records", models.IntegerField()),
+                ("summary", models.BinaryField(null=True)),
+                ("common_words", models.BinaryField(null=True)),
+                ("rare_words", models.BinaryField(null=True)),
             ],
             options={
-                "verbose_name_plural": "statuses",
                 "default_permissions": (),
-                "constraints": [
-                    models.UniqueConstraint(fields=("source", "host"), name="one_status_per_host")
-                ],
             },
+        ),
+        migrations.AddIndex(
+            model_name="segment",
+            index=models.Index(fields=["state", "max_time"], name="segments_by_time"),
+        ),
+        migrations.AddField(
+            model_name="source",
+            name="custom_format",
+            field=models.ForeignKey(
+                editable=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="sources",
+                to="pipeline.customformat",
+            ),
+        ),
+        migrations.AddField(
+            model_name="sourcestatus",
+            name="source",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="statuses",
+                to="pipeline.source",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="sourcestatus",
+            constraint=models.UniqueConstraint(
+                fields=("source", "host"), name="one_status_per_host"
+            ),
         ),
     ]

@@ -3,7 +3,7 @@ from pipeline.models.generator import Generator
 from pipeline.models.keys import UsedKey
 from pipeline.models.records import LogRecord, RecordCounter, SourceTotal
 from pipeline.models.rotation import Rotation, RotationPolicy
-from pipeline.models.segments import Segment
+from pipeline.models.segments import Segment, SegmentIndex
 from pipeline.models.sources import FilePosition, Source, SourceStatistics, SourceStatus
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Rotation",
     "RotationPolicy",
     "Segment",
+    "SegmentIndex",
     "Source",
     "SourceStatistics",
     "SourceStatus",

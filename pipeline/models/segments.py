@@ -50,6 +50,11 @@ class Segment(models.Model):
     memory_bytes = models.BigIntegerField(help_text="The size of its records once they are read.")
     file_bytes = models.BigIntegerField(default=0)
     checksum = models.BigIntegerField(default=0, help_text="The file's CRC-32.")
+    layout = models.JSONField(
+        null=True,
+        editable=False,
+        help_text="Once indexed: the fields that are only in their column, and those never null.",
+    )
 
     objects = SegmentQuerySet.as_manager()
 
@@ -59,3 +64,19 @@ class Segment(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class SegmentIndex(models.Model):
+    """Made with a compacted segment, and as immutable. A part that would be too large is null."""
+
+    segment = models.OneToOneField(Segment, models.CASCADE, primary_key=True, related_name="+")
+    block_records = models.IntegerField()
+    summary = models.BinaryField(null=True)
+    common_words = models.BinaryField(null=True)
+    rare_words = models.BinaryField(null=True)  # Last, so SQLite reads the rest without it.
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Index of segment {self.pk}"

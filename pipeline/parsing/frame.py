@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -43,12 +43,24 @@ _COMMON = (
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
+class Layout(NamedTuple):
+    """What is known about where some records keep their common fields."""
+
+    typed: tuple[str, ...] = ()  # These are only ever in their own column.
+    full: tuple[str, ...] = ()  # Of those, the ones that every record has.
+
+
+ANY_LAYOUT = Layout()
+
+
 def message() -> pl.Expr:
     return pl.coalesce("message", "raw")
 
 
-def field(name: str) -> pl.Expr:
+def field(name: str, layout: Layout = ANY_LAYOUT) -> pl.Expr:
     """The field's value as text, or null if the record lacks it."""
+    if name in layout.typed:
+        return pl.col(name).cast(pl.String)
     key = json.dumps(name, ensure_ascii=False)
     extra = pl.col("extra")
     # A pattern is several times quicker than JSONPath, but only sure of plain values, and only

@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from pipeline.models import Segment
 from pipeline.parsing import frame
+from pipeline.search import shortcuts
 from pipeline.search.criteria import Search
 from pipeline.search.errors import InvalidSearch
 from pipeline.search.matching import ATTRIBUTES, value_of
-from pipeline.search.snapshot import in_groups, take_snapshot
-from pipeline.storage import files
+from pipeline.search.snapshot import Snapshot, in_groups, take_snapshot
 
 COUNT = pl.len().cast(pl.Int64).alias("count")
+SUMMARIES_AT_ONCE = 200  # Bounds the memory that they take.
 # What JSON writes back unchanged, and any reader of JSON holds exactly.
 JSON_SCALAR = re.compile(r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]*)\.[0-9]+")
 
@@ -51,7 +54,7 @@ def check_field_name(field: str) -> None:
 
 def count_by(search: Search, field: str) -> Groups:
     check_field_name(field)
-    counts = tally(search, value_of(field).alias("value"))
+    counts = tally_by(search, lambda layout: [value_of(field, layout).alias("value")], {})
     missing = int(counts.filter(pl.col("value").is_null())["count"].sum())
     ranked = counts.drop_nulls().sort("count", "value", descending=[True, False])
     return Groups(field, ranked, missing)
@@ -64,22 +67,51 @@ def count_over_time(search: Search, step: timedelta, by_level: bool) -> pl.DataF
     """
     start = pl.col("time").dt.truncate(f"{step // timedelta(microseconds=1)}us")
     keys = [start, pl.col("level")] if by_level else [start]
-    return tally(search, *keys).sort(pl.exclude("count"))
+    whole_minutes = not step % timedelta(minutes=1)
+    return tally_by(search, lambda _: keys, {}, whole_minutes=whole_minutes).sort(
+        pl.exclude("count")
+    )
 
 
 def tally(search: Search, *keys: pl.Expr, **examples: pl.Expr) -> pl.DataFrame:
     """The `count` of matches for each combination of the keys, and one value of each example."""
-    measures = [COUNT, *(each.max().alias(name) for name, each in examples.items())]
+    return tally_by(search, lambda layout: keys, examples)
+
+
+def tally_by(
+    search: Search,
+    keys_for: Callable[[frame.Layout], Sequence[pl.Expr]],
+    examples: dict[str, pl.Expr],
+    *,
+    whole_minutes: bool = False,
+) -> pl.DataFrame:
+    """With `whole_minutes`, the caller vouches that no key tells times in one minute apart."""
+    keys = keys_for(frame.ANY_LAYOUT)
+    samples = [each.max().alias(name) for name, each in examples.items()]
     merged = [pl.col("count").sum(), *(pl.col(name).max() for name in examples)]
 
-    def counted(matches: pl.LazyFrame) -> pl.LazyFrame:
-        return matches.group_by(keys).agg(measures) if keys else matches.select(measures)
+    def counted(rows: pl.LazyFrame, by: Sequence[pl.Expr], size: pl.Expr = COUNT) -> pl.LazyFrame:
+        return rows.group_by(by).agg(size, *samples) if keys else rows.select(size, *samples)
+
+    def parts(
+        snapshot: Snapshot, layout: frame.Layout, group: list[Segment]
+    ) -> Iterator[pl.DataFrame]:
+        by = keys_for(layout)
+        columns = {name for each in (*by, *samples) for name in each.meta.root_names()}
+        if not examples and (whole_minutes or "time" not in columns):
+            summary, group = shortcuts.summaries(search.fitted(layout), group, columns)
+            if summary is not None:
+                yield counted(summary, by, pl.col("count").cast(pl.Int64).sum()).collect()
+        for some in in_groups(group, search):
+            yield snapshot.gather(search, some, lambda _, matches: counted(matches, by))
 
     with take_snapshot() as snapshot:
-        counts = counted(snapshot.waiting(search, *keys, *examples.values())).collect()
-        for group in in_groups(snapshot.segments(search), search):
-            more = snapshot.collect(group, lambda each: counted(search.filter(files.scan(each))))
-            counts = counts.vstack(more)
-            by = pl.exclude("count", *examples)
-            counts = counts.group_by(by).agg(merged) if keys else counts.select(merged)
+        counts = counted(snapshot.waiting(search, *keys, *examples.values()), keys).collect()
+        segments = sorted(snapshot.segments(search), key=shortcuts.layout_of)
+        for layout, alike in groupby(segments, shortcuts.layout_of):
+            while group := list(islice(alike, SUMMARIES_AT_ONCE)):
+                for more in parts(snapshot, layout, group):
+                    counts = counts.vstack(more)
+                    by = pl.exclude("count", *examples)
+                    counts = counts.group_by(by).agg(merged) if keys else counts.select(merged)
     return counts

@@ -6,6 +6,7 @@ import polars as pl
 from django.db.models import Q
 from django.utils import timezone
 
+from pipeline.parsing.frame import Layout
 from pipeline.search import matching
 from pipeline.search.cursor import MICROSECOND, Cursor
 from pipeline.search.errors import InvalidSearch
@@ -27,6 +28,7 @@ class Search:
     since: datetime | None = None
     until: datetime | None = None
     is_relative: bool = False  # The same words will mean other times a moment later.
+    tree: Node | None = None  # The query, from which the first conditions come.
 
     @classmethod
     def parse(
@@ -44,7 +46,13 @@ class Search:
             parse_time(text, now) != parse_time(text, now - MICROSECOND) for text in times if text
         )
         search = cls(
-            conditions, asked_at=now, query=q, since=start, until=end, is_relative=is_relative
+            conditions,
+            asked_at=now,
+            query=q,
+            since=start,
+            until=end,
+            is_relative=is_relative,
+            tree=tree,
         )
         if start:
             search = search.at_least("time", start)
@@ -74,6 +82,13 @@ class Search:
     def continued(self, cursor: Cursor) -> Self:
         older = (pl.col("time") < cursor.time) | (pl.col("id") < cursor.record_id)
         return self.at_most("time", cursor.time).at_most("id", cursor.last_id).where(older)
+
+    def fitted(self, layout: Layout) -> Self:
+        """The same search, made quicker for records of this layout."""
+        if self.tree is None or not layout.typed:
+            return self
+        quicker = matching.conditions(self.tree, self.asked_at, layout)
+        return replace(self, conditions=(*quicker, *self.conditions[len(quicker) :]))
 
     def filter(self, records: pl.LazyFrame) -> pl.LazyFrame:
         return records.filter(pl.all_horizontal(self.conditions)) if self.conditions else records

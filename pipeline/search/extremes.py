@@ -7,7 +7,6 @@ import polars as pl
 
 from pipeline.search.criteria import Search
 from pipeline.search.snapshot import in_groups, take_snapshot
-from pipeline.storage import files
 
 
 def extremes(search: Search, column: str, count: int = 1, *, highest: bool) -> list[Any]:
@@ -24,6 +23,6 @@ def extremes(search: Search, column: str, count: int = 1, *, highest: bool) -> l
         for group in in_groups(segments, search):
             if found.height == count and falls_short(edge(group[0]), found[column][-1]):
                 break
-            more = snapshot.collect(group, lambda each: best(search.filter(files.scan(each))))
+            more = snapshot.gather(search, group, lambda _, matches: best(matches))
             found = best(found.vstack(more).lazy()).collect()
     return found[column].to_list()

@@ -13,7 +13,6 @@ from pipeline.search.criteria import Search
 from pipeline.search.errors import InvalidSearch
 from pipeline.search.matching import ATTRIBUTES, value_of
 from pipeline.search.snapshot import in_groups, take_snapshot
-from pipeline.storage import files
 
 SAMPLE = 5_000
 TOP_VALUES = 5
@@ -119,7 +118,7 @@ def binned(search: Search, value: pl.Expr) -> pl.DataFrame:
     with take_snapshot() as snapshot:
         bins = in_bins(snapshot.waiting(search, value)).collect()
         for group in in_groups(snapshot.segments(search), search):
-            more = snapshot.collect(group, lambda each: in_bins(search.filter(files.scan(each))))
+            more = snapshot.gather(search, group, lambda _, matches: in_bins(matches))
             both = bins.vstack(more).group_by("bin")
             bins = both.agg(pl.sum("count", "sum"), pl.min("min"), pl.max("max"))
     return bins

@@ -1,5 +1,6 @@
 """The meaning of queries: a tree in, a Polars expression out. No expression here gives null."""
 
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -10,9 +11,10 @@ import polars as pl
 from polars.exceptions import PolarsError
 
 from pipeline.parsing import frame
+from pipeline.parsing.frame import ANY_LAYOUT, Layout
 from pipeline.parsing.levels import LEVEL_WORDS, LEVELS
 from pipeline.search.errors import QueryError
-from pipeline.search.query import AllOf, AnyOf, Field, Like, Node, Not, Regex, Text
+from pipeline.search.query import AllOf, AnyOf, Field, Like, Node, Not, Regex, Text, terms
 from pipeline.search.shapes import fits, shape
 from pipeline.search.times import parse_time
 
@@ -28,23 +30,23 @@ NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 ATTRIBUTES = ("source", "level", "message", "raw", "format")
 
 
-def value_of(name: str) -> pl.Expr:
+def value_of(name: str, layout: Layout = ANY_LAYOUT) -> pl.Expr:
     """An attribute or field as text; null where the record has no such field."""
     if name == "message":
         return frame.message()
     if name in ATTRIBUTES:
         return pl.col(name).cast(pl.String)
-    return frame.field(name)
+    return frame.field(name, layout)
 
 
-def conditions(node: Node, now: datetime) -> list[pl.Expr]:
+def conditions(node: Node, now: datetime, layout: Layout = ANY_LAYOUT) -> list[pl.Expr]:
     """What a record must meet, kept apart so that the catalogue can test some by itself."""
     if isinstance(node, AllOf):
-        return [each for operand in node.operands for each in conditions(operand, now)]
-    return [matches(node, now)]
+        return [each for operand in node.operands for each in conditions(operand, now, layout)]
+    return [matches(node, now, layout)]
 
 
-def matches(node: Node, now: datetime) -> pl.Expr:
+def matches(node: Node, now: datetime, layout: Layout) -> pl.Expr:
     match node:
         case Text(text):
             return has_text(text)
@@ -53,19 +55,27 @@ def matches(node: Node, now: datetime) -> pl.Expr:
         case Like(template):
             return fits(shape(), template)
         case Not(operand):
-            return ~matches(operand, now)
+            return ~matches(operand, now, layout)
         case AllOf(operands):
-            return pl.all_horizontal(matches(operand, now) for operand in operands)
+            return pl.all_horizontal(matches(operand, now, layout) for operand in operands)
         case AnyOf(operands):
-            return pl.any_horizontal(matches(operand, now) for operand in operands)
+            return pl.any_horizontal(matches(operand, now, layout) for operand in operands)
         case Field(name="level") if not is_glob(node):
             return has_level(node)
         case Field(operator=":"):
-            return has_value(node)
+            return has_value(node, layout)
         case Field(name="time"):
             return compares_time(node, now)
         case Field():
-            return compares(node)
+            return compares(node, layout)
+
+
+def effort(node: Node | None) -> float:
+    """Roughly how many passes over a text the query can need."""
+    found = terms(node) if node else []
+    if any(isinstance(term, Regex) for term in found):
+        return math.inf  # Linear in the text, but some cost thousands of times what others do.
+    return len(found) + sum(term.value.count("*") for term in found if isinstance(term, Field))
 
 
 def has_text(*spellings: str) -> pl.Expr:
@@ -97,13 +107,13 @@ def is_glob(field: Field) -> bool:
     return field.operator == ":" and not field.quoted and "*" in field.value
 
 
-def has_value(field: Field) -> pl.Expr:
-    value = value_of(field.name)
+def has_value(field: Field, layout: Layout) -> pl.Expr:
+    value = value_of(field.name, layout)
     pieces = field.value.split("*") if is_glob(field) else [field.value]
     if pieces == ["", ""]:
         return value.is_not_null()
     found = value.str.contains(rf"(?is)\A{'.*'.join(map(pl.escape_regex, pieces))}\z")
-    if field.name in ATTRIBUTES:
+    if field.name in (*ATTRIBUTES, *layout.full):
         return found
     spellings = [f"{field.name}:{field.value}"]
     if field.quoted:
@@ -118,10 +128,15 @@ def compares_time(field: Field, now: datetime) -> pl.Expr:
         raise QueryError(str(error), field.position) from None
 
 
-def compares(field: Field) -> pl.Expr:
-    compare, value = COMPARISONS[field.operator], value_of(field.name)
+def compares(field: Field, layout: Layout) -> pl.Expr:
+    compare, value = COMPARISONS[field.operator], value_of(field.name, layout)
     if field.quoted or not NUMBER.fullmatch(field.value):
         return compare(value, pl.lit(field.value)).fill_null(False)
+    if field.name in layout.typed and field.name in frame.INTEGER_FIELDS:
+        # Parquet can test integers as it reads. Up to 15 digits, floats would agree with them.
+        limit = int(field.value) if re.fullmatch("[0-9]{1,15}", field.value) else float(field.value)
+        found = compare(pl.col(field.name), limit)
+        return found if field.name in layout.full else found.fill_null(False)
     # Polars ranks NaN above every number.
     number = value.cast(pl.Float64, strict=False).fill_nan(None)
     return compare(number, float(field.value)).fill_null(False)

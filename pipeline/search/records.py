@@ -6,7 +6,6 @@ second reads those records whole.
 
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import partial
 from time import sleep
 from typing import NamedTuple
 
@@ -70,7 +69,7 @@ def arrivals(search: Search, after_id: int) -> tuple[pl.DataFrame, int]:
         segments = snapshot.segments(search)
         found = [waiting_keys(snapshot, search)]
         for group in in_groups(segments, search):
-            found.append(snapshot.collect(group, partial(segment_keys, search)))
+            found.append(snapshot.gather(search, group, segment_keys))
         keys = pl.concat(found).sort("id")
         taken = within_budget(keys)
         records = fetch(snapshot, segments, taken).sort("id")
@@ -107,7 +106,7 @@ def newest_keys(
             contenders = search.at_least("time", oldest)
             if not (group := [segment for segment in group if segment.max_time >= oldest]):
                 break
-        best = newest(best.vstack(snapshot.collect(group, partial(segment_keys, contenders))))
+        best = newest(best.vstack(snapshot.gather(contenders, group, segment_keys)))
     return best
 
 
@@ -126,9 +125,8 @@ def waiting_keys(snapshot: Snapshot, search: Search, newest: int = 0) -> pl.Data
     return snapshot.waiting(search, *columns, newest=newest).select(columns).collect()
 
 
-def segment_keys(search: Search, segment: Segment) -> pl.LazyFrame:
-    columns = key_columns(segment.pk, segment.memory_bytes // segment.records)
-    return search.filter(files.scan(segment)).select(columns)
+def segment_keys(segment: Segment, matches: pl.LazyFrame) -> pl.LazyFrame:
+    return matches.select(key_columns(segment.pk, segment.memory_bytes // segment.records))
 
 
 def within_budget(keys: pl.DataFrame) -> pl.DataFrame:

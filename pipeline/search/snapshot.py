@@ -7,14 +7,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import polars as pl
 from django.db import connection, transaction
 
 from pipeline.models import LogRecord, RecordCounter, Segment
+from pipeline.search import shortcuts
 from pipeline.search.criteria import Search
 from pipeline.search.errors import SearchFailed
+from pipeline.search.matching import effort
 from pipeline.storage import files, table
 
 TIME_LIMIT = timedelta(seconds=30)
@@ -24,6 +28,10 @@ GROUP_BYTES = 1 << 30
 
 _unlimited = ContextVar("unlimited", default=False)
 GROUP_SECONDS = 1  # A slow search, such as one for a hard pattern, keeps its groups small.
+# Polars cannot be stopped within a scan, so a search of more effort than this goes slice by slice.
+MAX_EFFORT = 16
+FIRST_SLICE_RECORDS = 100
+SLICE_SECONDS = 0.2
 
 
 @dataclass
@@ -49,7 +57,7 @@ class Snapshot:
         rows = table.waiting(self.counter).filter(search.row_bounds)
         if newest:
             rows = LogRecord.objects.filter(id__in=rows.order_by("-time", "-id")[:newest])
-        return search.filter(table.read(rows, columns).lazy())
+        return self.matches(search, table.read(rows, columns).lazy())
 
     def segments(self, search: Search) -> list[Segment]:
         """The segments that may hold a match, starting with the one that has the newest record."""
@@ -75,15 +83,56 @@ class Snapshot:
         promising = set(contents.filter(pl.all_horizontal(known))["segment"])
         return [segment for segment in segments if segment.pk in promising]
 
-    def collect(
-        self, segments: Sequence[Segment], plan: Callable[[Segment], pl.LazyFrame]
+    def gather(
+        self,
+        search: Search,
+        segments: Sequence[Segment],
+        plan: Callable[[Segment, pl.LazyFrame], pl.LazyFrame],
     ) -> pl.DataFrame:
-        """Run a plan on each of the segments, and join the results."""
+        """Run a plan on each segment's matches, reading as little as its index allows."""
+        self.check_clock()
+        rows, fitted = shortcuts.promising_rows(search, segments), cache(search.fitted)
+
+        def on_matches(segment: Segment) -> pl.LazyFrame:
+            records = files.scan(segment)
+            if segment.pk in rows:
+                promising = pl.any_horizontal(rows[segment.pk])
+                records = records.with_row_index("row").filter(promising).drop("row")
+            return plan(segment, self.matches(fitted(shortcuts.layout_of(segment)), records))
+
+        if needed := [segment for segment in segments if rows.get(segment.pk) != []]:
+            return self.collect(needed, on_matches)
+        return plan(segments[0], files.SCHEMA.to_frame().lazy()).collect()
+
+    def matches(self, search: Search, records: pl.LazyFrame) -> pl.LazyFrame:
+        if effort(search.tree) <= MAX_EFFORT:
+            return search.filter(records)
+        roots = [set(each.meta.root_names()) for each in search.conditions]
+        bounds = compress(search.conditions, (names <= {"time", "id"} for names in roots))
+        records = records.filter(True, *bounds)
+        rest = records.select({"id"}.union(*roots)).collect()
+        found, size = [rest["id"].clear()], FIRST_SLICE_RECORDS
+        while rest.height:
+            self.check_clock()
+            started = time.monotonic()
+            found.append(search.filter(rest.head(size).lazy()).select("id").collect()["id"])
+            rest = rest.slice(size)
+            growth = SLICE_SECONDS / max(time.monotonic() - started, SLICE_SECONDS / 8)
+            size = max(FIRST_SLICE_RECORDS, int(size * growth))
+        return records.filter(pl.col("id").is_in(pl.concat(found).implode()))
+
+    def check_clock(self) -> None:
         if time.monotonic() > self.deadline:
             raise SearchFailed(
                 f"The search took more than {TIME_LIMIT.seconds} s. "
                 "Narrow its time range, or name a source or level."
             )
+
+    def collect(
+        self, segments: Sequence[Segment], plan: Callable[[Segment], pl.LazyFrame]
+    ) -> pl.DataFrame:
+        """Run a plan on each of the segments, and join the results."""
+        self.check_clock()
         try:
             with files.reading(segments):
                 return pl.concat(pl.collect_all(map(plan, segments)))

@@ -1,43 +1,54 @@
-"""Merges small segments, as each file costs every search a little."""
+"""Rewrites fresh and small segments as large ones, compressed harder and indexed."""
 
 from collections.abc import Iterator, Sequence
 
 import polars as pl
+from django.db.models import Q
 
 from pipeline.models import Segment
-from pipeline.storage import files
-from pipeline.storage.segments import Superseded, publishing
+from pipeline.storage import files, index
+from pipeline.storage.segments import Superseded, in_time_order, publishing
 
 FULL_BYTES = 96 << 20  # In memory. A merge needs about three times this.
 SMALL_BYTES = FULL_BYTES // 2  # Takes in the segments of a backlog too.
+LONE_BYTES = 1 << 20  # A smaller segment is not rewritten by itself.
 
 
 def plan() -> Iterator[list[Segment]]:
     """Group small segments that are close in time. Days of arrival stay apart, to age apart."""
-    segments = Segment.objects.live().filter(memory_bytes__lt=SMALL_BYTES)
+    segments = Segment.objects.live().filter(
+        Q(memory_bytes__lt=SMALL_BYTES) | Q(layout__isnull=True)
+    )
     group: list[Segment] = []
     size = 0
     for segment in sorted(segments, key=lambda each: (each.arrived_by.date(), each.min_time)):
         size += segment.memory_bytes
         if group and (size > FULL_BYTES or segment.arrived_by.date() != group[0].arrived_by.date()):
-            if len(group) > 1:
+            if pays(group):
                 yield group
             group, size = [], segment.memory_bytes
         group.append(segment)
-    if len(group) > 1:
+    if pays(group):
         yield group
+
+
+def pays(group: Sequence[Segment]) -> bool:
+    return len(group) > 1 or any(not one.layout and one.memory_bytes >= LONE_BYTES for one in group)
 
 
 def merge(group: Sequence[Segment]) -> int:
     """Replace segments by one. Return how many: none, if another process was quicker."""
     with files.reading(group):
-        records = pl.concat(files.scan(segment) for segment in group).collect()
+        records = in_time_order(pl.concat(files.scan(segment) for segment in group).collect())
+    layout, entry = index.layout_of(records), index.build(records)
     replaced = Segment.objects.live().filter(pk__in=[segment.pk for segment in group])
     arrived_by = max(segment.arrived_by for segment in group)
     try:
-        with publishing(records, arrived_by=arrived_by, level=files.THOROUGH_ZSTD):
+        with publishing(records, arrived_by=arrived_by, level=files.THOROUGH_ZSTD) as segment:
             if replaced.discard() != len(group):
                 raise Superseded
+            segment.layout, entry.segment = layout, segment
+            entry.save(force_insert=True)
     except Superseded:
         return 0
     return len(group)

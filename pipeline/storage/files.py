@@ -21,7 +21,7 @@ SCHEMA = pl.Schema({"id": pl.Int64(), "source": pl.String(), **frame.SCHEMA})
 ROW_GROUP_RECORDS = 20_000  # The least that a search must decompress to show one record.
 ROW_GROUP_BYTES = 8 << 20
 QUICK_ZSTD = 1  # For arriving records: a quarter less work than the next, for 1 or 2% more bytes.
-THOROUGH_ZSTD = 3
+THOROUGH_ZSTD = 6  # For compaction: twice the work of level 3, for a tenth fewer bytes.
 
 
 def path_of(segment: Segment) -> Path | str:
@@ -42,15 +42,18 @@ def failing_to_be(done: str, segment: Segment) -> Iterator[None]:
         raise fault(segment, f"cannot be {done}: {error.strerror}") from error
 
 
+def row_group_records(records: int, memory_bytes: int) -> int:
+    return max(1, min(ROW_GROUP_RECORDS, ROW_GROUP_BYTES * records // memory_bytes))
+
+
 def write(segment: Segment, records: pl.DataFrame, level: int) -> None:
     """Make the file durable, and note on `segment` how to recognise it."""
     content = io.BytesIO()
-    fitting = ROW_GROUP_BYTES * segment.records // segment.memory_bytes
     records.write_parquet(
         content,
         compression="zstd",
         compression_level=level,
-        row_group_size=max(1, min(ROW_GROUP_RECORDS, fitting)),
+        row_group_size=row_group_records(segment.records, segment.memory_bytes),
         metadata={"logops.format_version": str(FORMAT_VERSION)},
     )
     with failing_to_be("written", segment):

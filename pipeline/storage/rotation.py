@@ -90,7 +90,7 @@ def steps(policy: RotationPolicy, now: datetime, problems: list[str]) -> Iterato
                 files.verify(segment)  # Or damage would get a fresh checksum, and pass for sound.
                 sound.append(segment)
         with noting(problems):
-            compacted = compaction.merge(sound) if len(sound) > 1 else 0
+            compacted = compaction.merge(sound) if compaction.pays(sound) else 0
         yield "segments_compacted", compacted
 
 

@@ -14,24 +14,31 @@ from pipeline.models import LogRecord, RecordCounter, Segment
 from pipeline.parsing.levels import LEVELS
 from pipeline.search import counts, fields, histogram, neighbours, patterns, records
 from pipeline.search.criteria import Search
-from pipeline.storage import sealing, table
+from pipeline.storage import files, sealing, table
 from pipeline.storage.batches import store
 from pipeline.storage.rotation import rotate
 from tests.storage.samples import NOON, batch, record
 
 WORDS = ["timeout", "TimeOut", "Été", "éTÉ", "a.b", "axb", "--force", "12:30:05", "user:ann", "f()"]
+# The Kelvin sign, the long s and the final sigma each equal two other letters.
+RARE_WORDS = ["\u212aelvin", "KELVIN", "ca\u017fe-7", "CASE", "οδος", "ΟΔΟΣ/1", "10.0.0.7", "東京"]
 VALUES = [200, 404, 500, -1, 2.5, "500", "ann", "Ann Lee", "/api/v1", "/API/", "n/a"]
 NAMES = ["status", "user", "path", "took", "http.code"]
 SOURCES = ["nginx", "nginx-2", "app"]
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def random_record(random):
+def random_record(random, *, tidy):
+    fields = {name: random.choice(VALUES) for name in random.sample(NAMES, random.randrange(5))}
+    if tidy:  # As in an access log, where common fields always have their column's type.
+        fields |= {"status": random.choice([200, 404, 500, -1]), "path": random.choice(VALUES[5:])}
+        fields.pop(tidy, None)
+    rare = random.choice(RARE_WORDS) if random.random() < 0.3 else ""
     return record(
-        " ".join(random.choices(WORDS, k=3)),
-        second=random.randrange(8) / 2,
+        " ".join(random.choices(WORDS, k=3)) + rare,
+        second=random.randrange(8) * 20.5,
         level=random.choice(LEVELS),
-        fields={name: random.choice(VALUES) for name in random.sample(NAMES, random.randrange(5))},
+        fields=fields,
     )
 
 
@@ -40,10 +47,11 @@ def random_term(random):
     sign, compare = random.choice(list(COMPARISONS.items()))
     level, number = random.choice(LEVELS), random.choice([0, 2.5, 404])
     phrase = f"{word} {random.choice(WORDS)[0]}"
+    rare = random.choice(RARE_WORDS)[random.randrange(2) :]
     glob = random.choice(["/api*", "*n*", "5*0", "ann"])
 
     def has(each, text):
-        return text.lower() in each["raw"].lower()
+        return text.casefold() in each["raw"].casefold()
 
     def field_test(name, pattern):
         def test(each):
@@ -64,6 +72,7 @@ def random_term(random):
     return random.choice(
         [
             (word, field_test("user", "ann") if word == "user:ann" else lambda r: has(r, word)),
+            *[(f'"{rare}"', lambda each: has(each, rare))] * 3,
             (f'"{phrase}"', lambda each: has(each, phrase)),
             (r're:"T\w+t a.b"', lambda each: bool(re.search(r"T\w+t a.b", each["raw"]))),
             (f"level:{level}", lambda each: each["level"] == level),
@@ -94,8 +103,10 @@ def random_query(random, depth=2):
 
 
 def check(random, stored, summaries=False):
-    query, wanted = random_query(random)
-    since, until = (NOON + timedelta(seconds=random.choice(ends)) for ends in ([0, 1], [3, 9]))
+    query, wanted = random_query(random, depth=random.randrange(3))
+    since, until = (
+        NOON + timedelta(seconds=random.choice(ends)) for ends in ([0, 0, 30], [100, 999, 999])
+    )
     search = Search.parse(query, since.isoformat(), until.isoformat())
     expected = [each for each in stored if wanted(each) and since <= each["time"] < until]
     expected.sort(key=lambda each: (each["time"], each["id"]), reverse=True)
@@ -174,14 +185,22 @@ def check_context(random, stored):
 
 
 @pytest.mark.django_db
-@pytest.mark.parametrize("seed", range(4))
-def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings):
+@pytest.mark.parametrize("seed", range(3))
+def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings, monkeypatch):
+    monkeypatch.setattr(files, "ROW_GROUP_RECORDS", 4)
     settings.LOGOPS_TABLE_RECORDS = 5
     random, stored = Random(seed), []
 
+    def tidy():
+        """The field that a tidy record lacks."""
+        return [None, "user", random.choice(["user", "status"])][seed % 3]
+
     def add_batches():
         for backlog in random.sample([False, True], 2):
-            source, entries = random.choice(SOURCES), [random_record(random) for _ in range(12)]
+            source, entries = (
+                random.choice(SOURCES),
+                [random_record(random, tidy=tidy()) for _ in range(12)],
+            )
             store(source, batch(*entries), backlog=backlog)
             for entry in entries:
                 stored.append(entry | {"id": len(stored) + 1, "source": source})
@@ -192,8 +211,8 @@ def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings)
     def trim():
         assert sum(table.trim())
 
-    for stage in (add_batches, seal, add_batches, trim, rotate):
+    for stage in (add_batches, seal, add_batches, trim, rotate, add_batches, rotate):
         stage()
-        for number in range(8):
-            check(random, stored, summaries=number < 2)
+        for number in range(16 if stage is rotate else 3):
+            check(random, stored, summaries=number < 1)
     assert (Segment.objects.live().count(), LogRecord.objects.count()) == (1, 5)

@@ -97,6 +97,17 @@ def test_a_search_past_its_time_limit_is_an_error(monkeypatch):
         texts()
 
 
+@pytest.mark.parametrize("backlog", [True, False])
+@pytest.mark.parametrize("query", ['re:"l.ne"', " OR ".join(["line"] * 20)])
+def test_a_hard_search_is_stopped_in_the_middle_of_its_records(monkeypatch, query, backlog):
+    store("app", numbered(0, 2000), backlog=backlog)
+    assert counts.count(Search.parse(query)) == 2000
+
+    monkeypatch.setattr(snapshot, "time", SimpleNamespace(monotonic=count().__next__))
+    with pytest.raises(SearchFailed, match="took more than"):
+        counts.count(Search.parse(query))
+
+
 def test_a_slow_export_outlasts_its_files_and_ignores_later_arrivals(monkeypatch, settings):
     monkeypatch.setattr(records, "CHUNK_RECORDS", 4)
     settings.LOGOPS_TABLE_RECORDS = 0
