@@ -96,13 +96,15 @@ def tally_by(
     def parts(
         snapshot: Snapshot, layout: frame.Layout, group: list[Segment]
     ) -> Iterator[pl.DataFrame]:
-        by = keys_for(layout)
+        fitted, by = search.fitted(layout), keys_for(layout)
         columns = {name for each in (*by, *samples) for name in each.meta.root_names()}
         if not examples and (whole_minutes or "time" not in columns):
-            summary, group = shortcuts.summaries(search.fitted(layout), group, columns)
+            summary, unread = shortcuts.summaries(fitted, group, columns)
+            snapshot.skip(set(group) - set(unread))
+            group = unread
             if summary is not None:
                 yield counted(summary, by, pl.col("count").cast(pl.Int64).sum()).collect()
-        for some in in_groups(group, search):
+        for some in in_groups(group, fitted):
             yield snapshot.gather(search, some, lambda _, matches: counted(matches, by))
 
     with take_snapshot() as snapshot:

@@ -14,7 +14,7 @@ import polars as pl
 from pipeline.models import LogRecord, RecordCounter, Segment
 from pipeline.search.criteria import Search
 from pipeline.search.cursor import Cursor
-from pipeline.search.snapshot import Snapshot, in_groups, take_snapshot
+from pipeline.search.snapshot import NO_RECORDS, Snapshot, in_groups, take_snapshot
 from pipeline.storage import files, table
 
 CHUNK_RECORDS = 40_000
@@ -141,7 +141,7 @@ def fetch(snapshot: Snapshot, segments: list[Segment], keys: pl.DataFrame) -> pl
         in_span = pl.col("time").is_between(times.min(), times.max())
         return files.scan(segment).filter(in_span, pl.col("id").is_in(ids.implode()))
 
-    found = [files.SCHEMA.to_frame()]
+    found = [NO_RECORDS]
     if TABLE in by_place:
         found.append(table.read(LogRecord.objects.filter(id__in=by_place[TABLE]["id"].to_list())))
     for group in in_groups([each for each in segments if each.pk in by_place], Search()):

@@ -94,7 +94,9 @@ def summaries(
         inside = ends.select(pl.all_horizontal(bounds)).to_series().to_list()
         whole = [each for n, each in enumerate(whole) if inside[2 * n] and inside[2 * n + 1]]
     stored = SegmentIndex.objects.filter(pk__in=[each.pk for each in whole], summary__isnull=False)
-    found = {pk: pl.read_ipc(bytes(each)) for pk, each in stored.values_list("pk", "summary")}
+    found = {
+        pk: pl.read_ipc_stream(bytes(each)) for pk, each in stored.values_list("pk", "summary")
+    }
     counts = pl.concat(found.values()).lazy().filter(True, *others) if found else None
     return counts, [each for each in segments if each.pk not in found]
 

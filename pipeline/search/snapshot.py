@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ TIME_LIMIT = timedelta(seconds=30)
 # Segments are read in groups, which bounds the memory used and the time between two looks at
 # the clock. The more conditions a search has, the smaller its groups.
 GROUP_BYTES = 1 << 30
+NO_RECORDS = files.SCHEMA.to_frame()
 
 _unlimited = ContextVar("unlimited", default=False)
 GROUP_SECONDS = 1  # A slow search, such as one for a hard pattern, keeps its groups small.
@@ -52,6 +53,8 @@ class Snapshot:
 
         With `newest`, only that many rows are tested.
         """
+        if not self.counter.waiting_records:
+            return NO_RECORDS.lazy()
         needs = (pl.col("id"), *search.conditions, *wanted)
         columns = {name for expression in needs for name in expression.meta.root_names()}
         rows = table.waiting(self.counter).filter(search.row_bounds)
@@ -100,9 +103,10 @@ class Snapshot:
                 records = records.with_row_index("row").filter(promising).drop("row")
             return plan(segment, self.matches(fitted(shortcuts.layout_of(segment)), records))
 
+        self.skip(segment for segment in segments if rows.get(segment.pk) == [])
         if needed := [segment for segment in segments if rows.get(segment.pk) != []]:
             return self.collect(needed, on_matches)
-        return plan(segments[0], files.SCHEMA.to_frame().lazy()).collect()
+        return plan(segments[0], NO_RECORDS.lazy()).collect()
 
     def matches(self, search: Search, records: pl.LazyFrame) -> pl.LazyFrame:
         if effort(search.tree) <= MAX_EFFORT:
@@ -133,13 +137,22 @@ class Snapshot:
     ) -> pl.DataFrame:
         """Run a plan on each of the segments, and join the results."""
         self.check_clock()
-        try:
-            with files.reading(segments):
-                return pl.concat(pl.collect_all(map(plan, segments)))
-        except files.SegmentError as error:
-            raise SearchFailed(
-                f"The search cannot be completed. {error}", error.retry_after
-            ) from error
+        with failing_the_search(), files.reading(segments):
+            return pl.concat(pl.collect_all(map(plan, segments)))
+
+    def skip(self, segments: Iterable[Segment]) -> None:
+        """Their indexes answer for these segments, but must not hide the loss of their files."""
+        with failing_the_search():
+            for segment in segments:
+                files.glance_at(segment)
+
+
+@contextmanager
+def failing_the_search() -> Iterator[None]:
+    try:
+        yield
+    except files.SegmentError as error:
+        raise SearchFailed(f"The search cannot be completed. {error}", error.retry_after) from error
 
 
 def in_groups(segments: Sequence[Segment], search: Search) -> Iterator[list[Segment]]:

@@ -1,6 +1,7 @@
 """Rewrites fresh and small segments as large ones, compressed harder and indexed."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import polars as pl
 from django.db.models import Q
@@ -11,10 +12,9 @@ from pipeline.storage.segments import Superseded, in_time_order, publishing
 
 FULL_BYTES = 96 << 20  # In memory. A merge needs about three times this.
 SMALL_BYTES = FULL_BYTES // 2  # Takes in the segments of a backlog too.
-LONE_BYTES = 1 << 20  # A smaller segment is not rewritten by itself.
 
 
-def plan() -> Iterator[list[Segment]]:
+def plan(cold_before: datetime) -> Iterator[list[Segment]]:
     """Group small segments that are close in time. Days of arrival stay apart, to age apart."""
     segments = Segment.objects.live().filter(
         Q(memory_bytes__lt=SMALL_BYTES) | Q(layout__isnull=True)
@@ -24,16 +24,20 @@ def plan() -> Iterator[list[Segment]]:
     for segment in sorted(segments, key=lambda each: (each.arrived_by.date(), each.min_time)):
         size += segment.memory_bytes
         if group and (size > FULL_BYTES or segment.arrived_by.date() != group[0].arrived_by.date()):
-            if pays(group):
+            if pays(group, cold_before):
                 yield group
             group, size = [], segment.memory_bytes
         group.append(segment)
-    if pays(group):
+    if pays(group, cold_before):
         yield group
 
 
-def pays(group: Sequence[Segment]) -> bool:
-    return len(group) > 1 or any(not one.layout and one.memory_bytes >= LONE_BYTES for one in group)
+def pays(group: Sequence[Segment], cold_before: datetime) -> bool:
+    """A small segment waits for others to merge with, until it is cold."""
+    return len(group) > 1 or any(
+        not lone.layout and (lone.memory_bytes >= SMALL_BYTES or lone.arrived_by < cold_before)
+        for lone in group
+    )
 
 
 def merge(group: Sequence[Segment]) -> int:

@@ -97,6 +97,14 @@ def reading(segments: Sequence[Segment]) -> Iterator[None]:
         raise
 
 
+def glance_at(segment: Segment) -> None:
+    """Notice a lost or overwritten file, though a search has no need to read it."""
+    with failing_to_be("read", segment):
+        touched = place().touched_since(segment.name, segment.changed_at.timestamp())
+    if touched:
+        verify(segment, trust_recent=True)
+
+
 def verify(segment: Segment, *, trust_recent: bool = False) -> None:
     if segment.format_version != FORMAT_VERSION:
         raise fault(segment, f"has format {segment.format_version}: upgrade logops")

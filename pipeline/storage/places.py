@@ -32,6 +32,9 @@ class Folder:
         """Changes when the file may have. A failing disk flips a bit without changing any time."""
         return self.locate(name).stat().st_ctime_ns, time.monotonic() // TRUST_SECONDS
 
+    def touched_since(self, name: str, timestamp: float) -> bool:
+        return self.locate(name).stat().st_ctime > timestamp
+
     def write(self, name: str, content: memoryview | bytes) -> None:
         path = self.locate(name)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -92,6 +95,9 @@ class Bucket:
     def version(self, name: str) -> Hashable:
         """An object store guards against rot itself, and each look would cost a request."""
         return None
+
+    def touched_since(self, name: str, timestamp: float) -> bool:
+        return False
 
     def write(self, name: str, content: memoryview | bytes) -> None:
         with as_os_error():

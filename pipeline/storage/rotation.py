@@ -81,7 +81,8 @@ def steps(policy: RotationPolicy, now: datetime, problems: list[str]) -> Iterato
     for trimmed in table.trim():
         yield "rows_trimmed", trimmed
 
-    for group in compaction.plan() if policy.compact else ():
+    cold_before = now - policy.cold_after
+    for group in compaction.plan(cold_before) if policy.compact else ():
         if disk.fullest()[0] < COMPACTION_ROOM:
             break
         sound, compacted = [], 0
@@ -90,7 +91,7 @@ def steps(policy: RotationPolicy, now: datetime, problems: list[str]) -> Iterato
                 files.verify(segment)  # Or damage would get a fresh checksum, and pass for sound.
                 sound.append(segment)
         with noting(problems):
-            compacted = compaction.merge(sound) if compaction.pays(sound) else 0
+            compacted = compaction.merge(sound) if compaction.pays(sound, cold_before) else 0
         yield "segments_compacted", compacted
 
 

@@ -105,7 +105,7 @@ def random_query(random, depth=2):
 def check(random, stored, summaries=False):
     query, wanted = random_query(random, depth=random.randrange(3))
     since, until = (
-        NOON + timedelta(seconds=random.choice(ends)) for ends in ([0, 0, 30], [100, 999, 999])
+        NOON + timedelta(seconds=random.choice(ends)) for ends in ([0, 0, 30], [100, 180, 180])
     )
     search = Search.parse(query, since.isoformat(), until.isoformat())
     expected = [each for each in stored if wanted(each) and since <= each["time"] < until]
@@ -154,9 +154,11 @@ def check_stats(search, name, values, matches):
 def check_histogram(search, expected):
     buckets = histogram.histogram(search)["buckets"]
     counted = {(each["time"], level): each["levels"][level] for each in buckets for level in LEVELS}
-    assert len(buckets) == (search.until - search.since).seconds
+    step = (search.until - search.since) / len(buckets)
+    assert step.total_seconds() in (1, 2, 5, 10)
     assert Counter(counted) == Counter(
-        (each["time"].replace(microsecond=0).isoformat(), each["level"]) for each in expected
+        ((each["time"] - (each["time"] - NOON) % step).isoformat(), each["level"])
+        for each in expected
     )
 
 

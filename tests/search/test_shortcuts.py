@@ -1,6 +1,8 @@
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
 from pipeline.models import Segment, SegmentIndex
 from pipeline.search import counts, shortcuts
@@ -17,7 +19,7 @@ pytestmark = pytest.mark.django_db
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(files, "ROW_GROUP_RECORDS", 2)
-    monkeypatch.setattr(compaction, "LONE_BYTES", 0)
+    monkeypatch.setattr(compaction, "SMALL_BYTES", 0)
 
 
 def indexed_segment(size=10):
@@ -52,9 +54,29 @@ def test_blocks_that_share_a_bit_of_the_mask_are_all_read():
         assert texts(f"page{number}x") == [f"GET /page{number}x"]
 
 
-def test_a_damaged_file_fails_the_searches_that_read_it_and_misleads_no_other():
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"rubbish")])
+def test_an_index_does_not_hide_a_missing_or_overwritten_file(harm):
+    segment = indexed_segment()
+    Segment.objects.update(changed_at=NOON)
+    harm(files.path_of(segment))
+
+    for search in (lambda: texts("absent"), lambda: counts.count(Search())):
+        with pytest.raises(SearchFailed, match=segment.name):
+            search()
+
+
+def test_a_small_segment_by_itself_is_indexed_once_it_is_cold(monkeypatch):
+    monkeypatch.setattr(compaction, "SMALL_BYTES", 1 << 20)
+    store("app", batch("alone"), backlog=True)
+
+    assert rotate()["segments_compacted"] == 0
+    assert rotate(now=timezone.now() + timedelta(days=2))["segments_compacted"] == 1
+
+
+def test_silent_rot_fails_the_searches_that_read_the_file_and_misleads_no_other():
     segment = indexed_segment()
     files.path_of(segment).write_bytes(b"rubbish")
+    Segment.objects.update(changed_at=timezone.now() + timedelta(hours=1))  # It looks untouched.
 
     assert texts("absent") == []
     assert counts.count_by(Search.parse("status<500"), "status").counts.rows() == [("200", 10)]
