@@ -125,7 +125,7 @@ def through_the_interfaces(site: Any, rare: str, last_hour: str) -> None:
     site.up()
     token = site.new_token()
     for label, query in {"everything": "", "a common word": "{}", "5xx": "status%3E=500"}.items():
-        path = f"/api/v1/logs/?q={query}"
+        path = f"/api/v1/logs?q={query}"
         seconds, answers = timed(lambda word: site.get(path.format(word), token), COMMON_WORDS * 3)  # noqa: B023
         assert all(status == 200 and body["results"] for status, body in answers)
         report(f"The newest page through the API: {label}", f"{seconds * 1000:.0f} ms")
