@@ -114,7 +114,7 @@ class Redis(Server):
 
 
 class SeaweedFS(Server):
-    """An S3 server. It makes a bucket when something is first put into it."""
+    """An S3 server. It makes a bucket at the first write, and holds later ones until 15 s old."""
 
     stop_signal = signal.SIGKILL  # Asked politely, it takes many seconds.
     key = "logops-test"
