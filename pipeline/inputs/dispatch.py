@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -33,7 +34,7 @@ def dispatch(
     """Return the number of records once all are durable, or raise Unavailable.
 
     The same records under the same key are stored once, however often they are dispatched.
-    `advance` runs first, without Kafka in the records' transaction; if it raises, nothing is sent.
+    `advance` runs first, without Kafka in the first transaction; if it raises, nothing is sent.
     """
     if frame.is_empty():
         return 0
@@ -53,17 +54,18 @@ def dispatch(
 def store_once(
     source: str, frame: "pl.DataFrame", key: str | None, advance: Callable[[], None] | None = None
 ) -> None:
-    """Store in one transaction, so that no failure leaves a part for a retry to repeat."""
+    """Store batch by batch, each under a key of its own, so that a retry adds only the rest."""
     from pipeline.storage.batches import MAX_TABLE_BATCH, store
 
-    def use_key() -> None:
-        if key and not UsedKey.use(key)[1]:
+    def use_key(number: int) -> None:
+        if key and not UsedKey.use(f"{key}#{number}")[1]:
             raise AlreadyStored
-        if advance:
+        if advance and number == 0:
             advance()
 
-    with suppress(AlreadyStored):
-        store(source, frame, advance=use_key, backlog=frame.height > MAX_TABLE_BATCH)
+    for number, batch in enumerate(frame.iter_slices(MAX_TABLE_BATCH)):
+        with suppress(AlreadyStored):
+            store(source, batch, advance=partial(use_key, number))
 
 
 @contextmanager

@@ -21,7 +21,6 @@ from pipeline.paths import ProtectedPath, is_protected, refuse_unsafe
 from pipeline.samples import Pace, Samples
 
 MAX_BATCH = 5000
-CATCH_UP_BATCH = 20_000  # Goes straight to a segment, which is far quicker than rows.
 BATCH_INTERVAL = 0.25
 IDLE_INTERVAL = 1
 MAX_CATCH_UP = timedelta(seconds=5)  # A longer pause is not made up for: that would be a burst.
@@ -82,7 +81,7 @@ class SharedGenerator:
         gap = timedelta(seconds=1 / generator.rate)
         start = max(generator.made_until or now - gap, now - gap - MAX_CATCH_UP)
         # The row's times are rounded to a microsecond.
-        count = batch_size(generator.pace.due(start.timestamp(), now.timestamp() + 1e-6))
+        count = int(min(MAX_BATCH, generator.pace.due(start.timestamp(), now.timestamp() + 1e-6)))
         if count <= 0:
             return 0
         recipe = (generator.format, generator.levels, generator.seed)
@@ -104,10 +103,6 @@ class SharedGenerator:
                 Generator.objects.update(records=F("records") - count)
             raise
         return count
-
-
-def batch_size(due: float) -> int:
-    return CATCH_UP_BATCH if due >= CATCH_UP_BATCH else min(MAX_BATCH, int(due))
 
 
 def claim(generator: Generator, until: datetime) -> None:
@@ -147,7 +142,7 @@ def paced(samples: Samples, pace: Pace, *, count: float) -> Iterator[bytes]:
     offset = made_until - time.monotonic()
     while count:
         now = time.monotonic() + offset
-        if batch := batch_size(min(count, pace.due(made_until, now))):
+        if batch := int(min(MAX_BATCH, count, pace.due(made_until, now))):
             times = pace.times(made_until, batch)
             yield samples.lines_at(times)
             made_until, count = times[-1], count - batch

@@ -72,6 +72,14 @@ def test_a_pause_shows_as_no_rate_and_brings_no_burst(time_machine, log):
     assert Generator.load().records < 750
 
 
+def test_records_that_make_up_for_a_delay_are_rows_too(time_machine):
+    generate("--start", "--rate=20000")
+    run_for(0, time_machine, [generator := SharedGenerator()])
+    time_machine.shift(2)
+    generator.step(0)
+    assert LogRecord.objects.count() == Generator.load().records > 1000
+
+
 def test_measuring_a_stopped_generator_writes_nothing(django_assert_num_queries):
     Generator.load()
     with django_assert_num_queries(1):
