@@ -10,7 +10,13 @@ from pipeline.parsing.lines import RECORD_LIMIT
 
 DOCKER_FRAGMENT = 16 * 1024  # Docker cuts a longer line into parts of this size.
 
-_TRACE = r"^(?:\s|Caused by|[0-9A-Za-z_.$]*(?:Error|Exception)(?::|$))"
+_EXCEPTION = (
+    r"Caused by|Traceback \(most|During handling of|The above exception"
+    r"|(?:[0-9A-Za-z_.$]*(?:Error|Exception)|(?:[0-9a-z_]+\.)+[A-Z][0-9A-Za-z_.$]*)(?::|$)"
+)
+_TRACE = rf"^(?:\s|{_EXCEPTION})"
+# Some programs pad a level with one space, or indent the time of every line.
+_FRAME = r"^(?:\t|  )\s*[^\s0-9]"
 _DECODER = json.JSONDecoder(parse_int=str)
 
 
@@ -109,6 +115,45 @@ def join_fragments(
         .drop("head")
     )
     return joined, rows[stop][2] if stop < len(rows) else None
+
+
+def join_container_traces(lines: pl.DataFrame) -> pl.DataFrame:
+    """Join the lines of a stack trace, each in its own envelope, to the line before in the stream.
+
+    Only that line decides, so no state is needed. A frame that it cannot take is `continued`.
+    """
+    if not lines["stream"].count():
+        return lines
+    contained = lines["format"].is_in(["docker", "cri"])
+    if not contained.any():
+        return lines
+    lines = lines.with_columns(multiline=pl.when(contained).then(True).otherwise("multiline"))
+    text, opens = pl.col("message"), pl.col("inner_opens")
+    loose = pl.when(pl.lit(contained) & ~opens).then(text)
+    traces = lines.select(loose.str.contains(f"{_FRAME}|^(?:$|{_EXCEPTION})")).to_series()
+    if not traces.any():
+        return lines
+    taker = pl.when(pl.lit(contained) & (~opens | pl.col("inner_multiline"))).then("stream")
+    joins = (pl.lit(traces) & (taker.shift() == pl.col("stream"))).fill_null(False)
+    lines = _within_limit(
+        lines.with_columns(
+            head=~joins, continued=pl.col("continued") | loose.str.contains(_FRAME).fill_null(False)
+        )
+    )
+    # Only the rows of traces are grouped, as that costs much for each row.
+    head = pl.col("head")
+    lines = lines.with_columns(number=head.cum_sum())
+    joined = (
+        lines.filter(~head | ~head.shift(-1, fill_value=True))
+        .group_by("number")
+        .agg(
+            pl.exclude("raw", "message", "end", "reach").first(),
+            pl.col("raw", "message").str.join("\n"),
+            pl.col("^(end|reach)$").last(),
+        )
+    )
+    alone = lines.filter(head & head.shift(-1, fill_value=True))
+    return pl.concat([alone, joined], how="diagonal").sort("number").drop("number", "head")
 
 
 def join_continuations(lines: pl.DataFrame, state: dict[str, Any]) -> pl.DataFrame:

@@ -11,7 +11,12 @@ import polars as pl
 from pipeline.parsing.custom import from_w3c
 from pipeline.parsing.formats import FORMAT_NAMES, FORMATS, Format, named
 from pipeline.parsing.frame import SCHEMA, add_fields, distinct, member, widen
-from pipeline.parsing.joining import join_continuations, join_fragments, join_json
+from pipeline.parsing.joining import (
+    join_container_traces,
+    join_continuations,
+    join_fragments,
+    join_json,
+)
 from pipeline.parsing.levels import SPELLINGS
 from pipeline.parsing.lines import (
     RECORD_LIMIT,
@@ -24,11 +29,22 @@ from pipeline.parsing.lines import (
 from pipeline.parsing.recognition import in_order, open_envelopes, read_lines
 from pipeline.parsing.times import DATE_ORDERS, Calendar
 
-__all__ = ["FORMAT_NAMES", "RECORD_LIMIT", "Flush", "NotText", "Options", "Parsed", "parse"]
+__all__ = [
+    "FORMAT_NAMES",
+    "RECORD_LIMIT",
+    "Flush",
+    "NotText",
+    "Options",
+    "Parsed",
+    "parse",
+    "parse_each",
+]
 
 State = dict[str, Any]
 
 _DIRECTIVE = "^#(?:Software|Version|Date|Start-Date|End-Date|Remark|Fields):"
+# Text copied from a web page has no-break spaces for all its spaces, or for those in a run.
+_PASTED = r"^[^ {]*\xa0|^[^{].{0,40}(?: \xa0|\xa0 )"
 
 
 class Flush(Enum):
@@ -93,6 +109,13 @@ def parse(
     return parsed
 
 
+def parse_each(lines: pl.Series, options: Options, *, written_at: datetime) -> pl.DataFrame:
+    """A record for each text. Unlike `parse`, this neither cuts at newlines nor joins lines."""
+    readings = open_envelopes(read_lines(lines, options.formats))
+    calendar = Calendar(options.zone, options.date_order, written_at)
+    return _finish(readings.with_columns(raw=lines, continued=False), options, calendar, {})
+
+
 def _parse(
     data: bytes,
     options: Options,
@@ -114,7 +137,9 @@ def _parse(
         for row in (lines["raw"] != "").arg_true()[:1].to_list():
             check_text(data[lines["start"][row] : lines["end"][row]], encoding)
 
-    records, consumed = _records(lines, options, state, wait=flush is Flush.NONE)
+    records, consumed = _records(
+        lines, options, state, wait=flush is Flush.NONE, pasted=b"\xa0" in data
+    )
     count = records.height
     if flush is Flush.NONE and count and records["takes"][-1]:
         count -= 1
@@ -135,21 +160,28 @@ def _parse(
 
 
 def _records(
-    lines: pl.DataFrame, options: Options, state: State, *, wait: bool
+    lines: pl.DataFrame, options: Options, state: State, *, wait: bool, pasted: bool
 ) -> tuple[pl.DataFrame, int]:
     """The records in the lines, and where the lines that have to wait for more input start."""
     end = lines["end"][-1]
     if any(each.name == "json" for each in options.formats):
         lines = join_json(lines, wait=wait)
         end = lines["end"][-1] if lines.height else 0
-    lines = _read(lines, options, state.get("fields"))
+    text = lines["raw"].alias("text")
+    if pasted:
+        spaced = text.str.replace_all("\xa0", " ", literal=True)
+        text = spaced.zip_with(text.str.contains(_PASTED), text)
+    lines = _read(lines, text, options, state.get("fields"))
     lines, waiting = join_fragments(lines, state.get("taken", {}), wait=wait)
+    lines = join_container_traces(open_envelopes(lines))
     return join_continuations(lines, state), end if waiting is None else waiting
 
 
-def _read(lines: pl.DataFrame, options: Options, directive: str | None) -> pl.DataFrame:
+def _read(
+    lines: pl.DataFrame, text: pl.Series, options: Options, directive: str | None
+) -> pl.DataFrame:
     """Add each line's reading. W3C directives are left out, and set the format of what follows."""
-    raw, text = pl.col("raw"), lines["raw"].alias("text")
+    raw = pl.col("raw")
     if lines["continued"].any():  # The rest of a line that was cut is no line of any format.
         text = text.set(lines["continued"], "")
     w3c = options.format in (None, "", "w3c")
@@ -191,7 +223,7 @@ def _finish(
     records: pl.DataFrame, options: Options, calendar: Calendar, state: State
 ) -> pl.DataFrame:
     """Turn what the records say into SCHEMA's values."""
-    records = widen(open_envelopes(records), SCHEMA)
+    records = widen(records, SCHEMA)
     stated = calendar.instants(records["time"], state)
     # A record with no time of its own is filed beside the one before it.
     first = state.get("inherited", round(calendar.written_at.timestamp() * 1e6))
@@ -202,7 +234,7 @@ def _finish(
         unread = pl.when(stated.is_null()).then("time")
         ambiguous = unread.is_in(calendar.ambiguous(records.select(unread).to_series()))
         records = records.with_columns(
-            pl.when(~pl.col("continued")).then("message"),
+            pl.when(~pl.col("continued") | pl.col("envelope")).then("message"),
             add_fields(
                 member("ambiguous_time", pl.when(ambiguous).then(unread)),
                 member("unread_time", pl.when(~ambiguous).then(unread)),

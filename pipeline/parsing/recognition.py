@@ -50,7 +50,10 @@ def in_order(readings: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def open_envelopes(records: pl.DataFrame) -> pl.DataFrame:
-    """Read the line inside each envelope. What the envelope itself states wins."""
+    """Read the line inside each envelope. What the envelope itself states wins.
+
+    `inner_opens` and `inner_multiline` are that line's `opens` and `multiline`.
+    """
     if not records["envelope"].any():
         return records
     lines = records.select(pl.when("envelope").then("message").fill_null("")).to_series()
@@ -60,6 +63,8 @@ def open_envelopes(records: pl.DataFrame) -> pl.DataFrame:
         *(pl.coalesce(name, inner[name]) for name in names),
         pl.coalesce(inner["message"], "message"),
         add_fields(members_of(pl.lit(inner["extra"]))) if inner["extra"].count() else "extra",
+        inner_opens=inner["opens"].fill_null(False),
+        inner_multiline=inner["multiline"].fill_null(False),
     )
 
 

@@ -127,16 +127,26 @@ def _decode(text: str) -> Any:
 
 def _flatten(document: Fields) -> Fields:
     """Join nested keys by dots, leaving out what is past the limits."""
-    return dict(islice(_leaves(document, "", MAX_DEPTH), MAX_FIELDS))
+    return dict(islice(_leaves(document, "", MAX_DEPTH, {}), MAX_FIELDS))
 
 
-def _leaves(document: Fields, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
+def all_fields(text: str) -> Fields:
+    """A JSON object's fields, however many. A value that is nested too deeply is its JSON text."""
+    deep: Fields = {}
+    fields = dict(_leaves(_decode(text), "", MAX_DEPTH, deep))
+    return fields | {name: json.dumps(value, ensure_ascii=False) for name, value in deep.items()}
+
+
+def _leaves(document: Fields, prefix: str, levels: int, deep: Fields) -> Iterator[tuple[str, Any]]:
     for key, value in document.items():
         if type(value) is dict and value:
             if levels > 1 and len(prefix) + len(key) <= MAX_PREFIX:
-                yield from _leaves(value, f"{prefix}{key}.", levels - 1)
+                yield from _leaves(value, f"{prefix}{key}.", levels - 1, deep)
+                continue
         elif type(value) is not list or _is_shallow(value, levels - 1):
             yield prefix + key, value
+            continue
+        deep[prefix + key] = value
 
 
 def _is_shallow(value: Any, levels: int) -> bool:

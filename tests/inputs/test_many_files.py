@@ -26,6 +26,7 @@ REGULAR = [
 ODD = [
     *("", "{{", "ValueError: {}", '{{"n": {}}}', "#Fields: date time"),
     "2025-10-20T10:00:{:02}Z stdout P hel",
+    "2025-10-20T10:00:{:02}Z stdout F \tat main",
     "2025-10-26 02:{:02}:00,000 INFO shop: in the repeated hour",
     "13/10/2025 10:00:{:02} INFO day first",
     "01/10/2025 10:00:{:02} INFO in doubt",

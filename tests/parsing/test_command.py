@@ -53,6 +53,7 @@ def test_a_bad_file_is_named_and_stops_no_other(tmp_path, capsys):
     assert len(printed(capsys)[0]) == 1
 
 
+@pytest.mark.django_db  # An unknown format may be a custom one.
 @pytest.mark.parametrize("option", ["format", "timezone", "encoding", "date_order"])
 def test_an_unknown_option_value_is_refused(option):
     with pytest.raises(CommandError, match=r"Unknown .* 'nonsense'"):

@@ -19,6 +19,10 @@ def cri(stream, tag, text):
     return f"2025-03-14T10:20:30Z {stream} {tag} {text}\n"
 
 
+def docker(stream, _, text):
+    return json.dumps({"log": f"{text}\n", "stream": stream, "time": "2025-03-14T10:20:30Z"}) + "\n"
+
+
 def test_a_stack_trace_joins_its_record_and_blank_lines_between_records_go():
     first, second = read(f"\n{JAVA}\n{TRACE}\n\n \n{JAVA}\n\n")
     assert (first["raw"], first["message"]) == (f"{JAVA}\n{TRACE}", f"late\n{TRACE}")
@@ -50,6 +54,54 @@ def test_container_fragments_join_by_stream(max_records):
     data = cri("stdout", "P", "a") + cri("stderr", "F", "x") + cri("stdout", "F", "b")
     data += cri("stdout", "F", "c") + cri("stdout", "P", "never closed")
     assert column("message", data, max_records=max_records) == ["ab", "x", "c", "never closed"]
+
+
+PYTHON_TRACE = """Traceback (most recent call last):
+  File "cart.py", line 7, in pay
+KeyError: 7
+
+During handling of the above exception, another exception occurred:
+
+Traceback (most recent call last):
+  File "cart.py", line 9, in pay
+shop.models.Cart.DoesNotExist: no cart"""
+
+
+@pytest.mark.parametrize("envelope", [cri, docker])
+@pytest.mark.parametrize("trace", [TRACE, PYTHON_TRACE], ids=["java", "python"])
+def test_a_stack_trace_in_a_container_joins_its_record(envelope, trace):
+    lines = [envelope("stderr", "F", line) for line in f"{JAVA}\n{trace}\nnext".split("\n")]
+    data = "".join(lines)
+    first, second = read(data, cuts=range(0, len(data), 150))
+    assert (first["level"], first["message"]) == ("error", f"late\n{trace}")
+    assert (first["raw"] + "\n", second["message"]) == ("".join(lines[:-1]), "next")
+
+
+def test_a_containers_trace_joins_no_request_and_no_other_stream():
+    lines = [("stdout", ACCESS), ("stdout", "Error: a"), ("stdout", "  at b"), ("stderr", "  at c")]
+    records = read("".join(cri(stream, "F", text) for stream, text in lines))
+    assert [each["message"] for each in records] == [ACCESS, "Error: a\n  at b", "  at c"]
+    assert ["continued" in each["fields"] for each in records] == [False, False, True]
+
+
+def test_an_overlong_trace_in_a_container_is_split_and_marked():
+    data = cri("stderr", "F", JAVA) + cri("stderr", "F", f"\tat {'x' * 995}") * 1500
+    records = read(data)
+    assert [each["fields"].get("continued") for each in records] == [None, True]
+    assert read(data, range(0, len(data), 700_000)) == records
+
+
+@pytest.mark.parametrize("line", [JAVA, ACCESS, "Mar  4 10:20:30 web1 shop[7]: late"])
+def test_no_break_spaces_from_a_web_page_are_read_as_spaces(line):
+    for pasted in (line.replace(" ", "\xa0"), line.replace("  ", " \xa0")):
+        record, clean = read_one(pasted), read_one(line)
+        assert record["raw"] == pasted
+        assert all(record[name] == clean[name] for name in ("time", "level", "format", "fields"))
+
+
+def test_a_no_break_space_in_a_value_stays():
+    data = '{"msg":"1\xa0000"}\nlevel=info msg=1\xa0000\n'
+    assert column("message", data) == ["1\xa0000"] * 2
 
 
 def test_a_line_that_docker_cut_is_whole_again():
@@ -161,7 +213,12 @@ PIECES = [
         f"{line}\n"
         for line in (JAVA, TRACE, "", "{", "}", '"a": 1', '{"a":', "#Fields: date time a")
     ),
-    *(cri(stream, tag, "a") for stream in ("stdout", "stderr") for tag in "PF"),
+    *(
+        cri(name, tag, text)
+        for name in ("stdout", "stderr")
+        for tag in "PF"
+        for text in ("a", "\tb")
+    ),
     *("2025-03-14 10:20:30 5\n", "13/02/2025 10:00:00 a\n", "01/02/2025 10:00:00 a\n"),
     *("\0", "\r", "\n", "é", "\ufeff"),
 ]

@@ -2,6 +2,7 @@ import gzip
 import json
 from contextlib import ExitStack
 from datetime import timedelta
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 from django.db import OperationalError
@@ -10,7 +11,8 @@ from django.utils import timezone
 
 from logops.models import Token
 from pipeline.inputs.push import limits
-from pipeline.models import LogRecord, RecordCounter, UsedKey
+from pipeline.models import LogRecord, UsedKey
+from pipeline.storage import table
 from tests.push.conftest import stored
 
 pytestmark = pytest.mark.django_db
@@ -68,6 +70,7 @@ def test_an_empty_push_stores_nothing(post, body):
         ("", "a", {"transfer_encoding": "chunked"}, 411, "Content-Length"),
         ("", gzip.compress(b"a" * (limits.MAX_BYTES + 1), 1), {}, 413, "32 MiB"),
         ("", b"a\n" * (limits.MAX_RECORDS + 1), {}, 413, "500,000"),
+        ("", b"[" + b"{}," * limits.MAX_MARKS, {}, 413, "commas"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -94,11 +97,11 @@ def test_a_signed_in_browser_pushes_with_its_csrf_token(admin_user):
     assert browser.post(URL, EVENTS, "application/json", headers=headers).json() == {"stored": 2}
 
 
-@pytest.mark.parametrize("body", ["a\n", MANY], ids=["rows", "segment"])
+@pytest.mark.parametrize("body", ["a\n", MANY], ids=["one batch", "three"])
 def test_a_retry_with_the_same_key_is_stored_once(post, body):
     answers = [post(URL, body, idempotency_key="k").json() for _ in range(2)]
     assert answers == [{"stored": body.count("\n")}] * 2
-    assert RecordCounter.read().last_id == body.count("\n")
+    assert LogRecord.objects.count() == body.count("\n")
 
 
 def test_the_same_key_with_another_push_is_a_conflict(post):
@@ -115,14 +118,16 @@ def test_a_key_is_forgotten_after_seven_days(post):
         assert LogRecord.objects.count() == records
 
 
-def test_a_push_that_storage_failed_is_stored_whole_by_its_retry(post, settings, tmp_path):
-    (obstacle := tmp_path / "segments").touch()
-    refused = post(URL, MANY, idempotency_key="k")
+def test_a_retry_goes_on_where_storage_failed(post, monkeypatch):
+    lines = [str(number) for number in range(12_000)]
+    with monkeypatch.context() as outage:
+        insert = Mock(wraps=table.insert, side_effect=[DEFAULT, OperationalError("disk I/O error")])
+        outage.setattr(table, "insert", insert)
+        refused = post(URL, "\n".join(lines), idempotency_key="k")
     assert (refused.status_code, refused["Retry-After"]) == (503, "2")
-    assert RecordCounter.read().last_id == 0
-    obstacle.unlink()
-    assert post(URL, MANY, idempotency_key="k").json() == {"stored": 12_000}
-    assert RecordCounter.read().last_id == 12_000
+    assert LogRecord.objects.count() == 5_000
+    assert post(URL, "\n".join(lines), idempotency_key="k").json() == {"stored": 12_000}
+    assert list(LogRecord.objects.order_by("id").values_list("raw", flat=True)) == lines
 
 
 @pytest.mark.parametrize("path", [URL, "/v1/logs", "/loki/api/v1/push"])

@@ -1,11 +1,12 @@
 import gzip
+import json
 from base64 import b64encode
 
 import cramjam
 import pytest
 from google.rpc.status_pb2 import Status
 
-from pipeline.inputs.push import entries
+from pipeline.inputs.push import entries, limits
 from pipeline.models import LogRecord
 from tests.push.conftest import stored
 
@@ -108,9 +109,32 @@ def test_a_bad_loki_push_is_refused_in_plain_text(post, body, status, cause):
     assert response["Content-Type"].startswith("text/plain")
 
 
-def test_labels_that_multiply_past_the_limit_are_refused(post, monkeypatch):
-    monkeypatch.setattr(entries, "MAX_FIELD_BYTES", 10_000)
+@pytest.mark.parametrize(("limit", "value"), [("MAX_FIELD_BYTES", 10_000), ("MAX_FIELD_COUNT", 30)])
+def test_labels_that_multiply_past_the_limit_are_refused(post, monkeypatch, limit, value):
+    monkeypatch.setattr(entries, limit, value)
     assert post(LOKI, loki_json({"a": "b" * 1000}, *"x" * 20)).status_code == 413
+
+
+def test_labels_past_the_limit_of_fields_stay_in_raw(post):
+    labels = {f"label{number}": "a" for number in range(1200)}
+    post(LOKI, loki_json(labels, "hello"))
+    [record] = stored()
+    line, rest = record["raw"].split("\n")
+    assert (record["message"], line, len(record["fields"])) == ("hello", "hello", 1000)
+    assert record["fields"] | json.loads(rest) == labels | {"trace_id": "abc"}
+
+
+def test_a_value_that_is_nested_too_deeply_is_kept_as_text(post):
+    deep = "[" * 40 + "]" * 40
+    post(LOKI, loki_json({"deep": json.loads(deep)}, "hello"))
+    assert stored()[0]["fields"]["deep"] == deep
+
+
+def test_millions_of_empty_entries_are_refused_before_they_are_decoded(post):
+    undecodable = b"\x12\0" * (limits.MAX_MARKS + 1) + b"\xff"
+    assert post(OTLP, undecodable, PROTOBUF).status_code == 413
+    assert post(LOKI, bytes(cramjam.snappy.compress_raw(undecodable)), PROTOBUF).status_code == 413
+    assert post(OTLP, "{}," * limits.MAX_MARKS, "application/json").status_code == 413
 
 
 def test_ready_needs_no_token(client):

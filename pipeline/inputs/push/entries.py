@@ -11,16 +11,16 @@ from django.utils import timezone
 
 from pipeline.inputs.push.limits import (
     MAX_FIELD_BYTES,
+    MAX_FIELD_COUNT,
     MAX_RECORDS,
     MAX_SOURCE_LENGTH,
     TooLarge,
     check_count,
+    check_marks,
 )
-from pipeline.parsing.frame import COMMON_FIELDS, SCHEMA, from_flat
-from pipeline.parsing.parser import RECORD_LIMIT, Options, _finish
-from pipeline.parsing.recognition import read_lines
-from pipeline.parsing.structured import JSON, MAX_FIELDS, Fields
-from pipeline.parsing.times import Calendar
+from pipeline.parsing.frame import COMMON_FIELDS, SCHEMA, from_flat, message
+from pipeline.parsing.parser import RECORD_LIMIT, Options, parse_each
+from pipeline.parsing.structured import MAX_FIELDS, Fields, all_fields
 
 TIME_LIMIT = 1 << 64  # Nanoseconds, as in OTLP: the year 2554.
 
@@ -41,7 +41,7 @@ def records_of(entries: Iterable[Entry], options: Options) -> pl.DataFrame:
         return SCHEMA.to_frame().with_columns(source=pl.lit(""))
     lines, sources, nanoseconds, levels, fields = zip(*kept, strict=True)
     time = pl.lit(pl.Series(nanoseconds, dtype=pl.UInt64))
-    records = parse_each(pl.Series(lines), options).with_columns(
+    records = parse_each(pl.Series(lines), options, written_at=timezone.now()).with_columns(
         time=pl.when(time > 0).then((time // 1000).cast(SCHEMA["time"])).otherwise("time"),
         level=pl.coalesce(pl.Series(levels, dtype=SCHEMA["level"]), "level"),
         source=pl.Series(sources),
@@ -50,10 +50,17 @@ def records_of(entries: Iterable[Entry], options: Options) -> pl.DataFrame:
 
 
 def with_fields(records: pl.DataFrame, added: Sequence[Fields]) -> pl.DataFrame:
-    """Add each record's fields, in place of those of the same name that it has."""
+    """Add each record's fields, in place of those of the same name that it has.
+
+    Those past the limit go on a line of their own at the end of `raw`.
+    """
     own = records["extra"].fill_null("{}").to_list()
+    kept, rest = (
+        pl.Series(each, dtype=pl.String) for each in zip(*merged(own, added), strict=True)
+    )
+    raw = pl.concat_str("raw", pl.lit(rest), separator="\n", ignore_nulls=True)
     bare = records.drop("extra", *COMMON_FIELDS)
-    result = from_flat(bare.with_columns(fields=pl.Series(list(merged(own, added)))))
+    result = from_flat(bare.with_columns(fields=kept, raw=raw, message=message()))
     for name in COMMON_FIELDS:
         if records[name].count():
             is_added = pl.Series([name in fields for fields in added])
@@ -61,16 +68,12 @@ def with_fields(records: pl.DataFrame, added: Sequence[Fields]) -> pl.DataFrame:
     return result
 
 
-def parse_each(lines: pl.Series, options: Options) -> pl.DataFrame:
-    """Unlike `parse`, this neither cuts at newlines nor joins a line to its neighbour."""
-    readings = read_lines(lines, options.formats).with_columns(raw=lines, continued=False)
-    calendar = Calendar(options.zone, options.date_order, timezone.now())
-    return _finish(readings, options, calendar, {})
-
-
 def within_limits(entries: Iterable[Entry]) -> Iterator[Entry]:
+    field_count = 0
     for entry in entries:
         line, source, nanoseconds, level, fields = entry
+        if (field_count := field_count + len(fields)) > MAX_FIELD_COUNT:
+            raise TooLarge(f"{MAX_FIELD_COUNT:,} fields, counted for every record")
         if not 0 <= nanoseconds < TIME_LIMIT:
             raise ValueError(f"{nanoseconds} is not a time in nanoseconds since 1970.")
         line = storable(line).removesuffix("\n").removesuffix("\r")
@@ -83,13 +86,20 @@ def within_limits(entries: Iterable[Entry]) -> Iterator[Entry]:
             yield Entry(line[start : start + size], source, nanoseconds, level, marked)
 
 
-def merged(own: list[str], added: Iterable[Fields]) -> Iterator[str]:
+def merged(own: list[str], added: Iterable[Fields]) -> Iterator[tuple[str, str | None]]:
+    """As JSON, each record's fields and those that there is no room for."""
     size = 0
     for text, fields in zip(own, added, strict=True):
-        both = msgspec.json.encode(msgspec.json.decode(text) | fields)
-        if (size := size + len(both)) > MAX_FIELD_BYTES:
+        both, rest = msgspec.json.decode(text) | fields, b""
+        if len(both) > MAX_FIELDS:
+            rest = msgspec.json.encode(dict(islice(both.items(), MAX_FIELDS, None)))
+            both = dict(islice(both.items(), MAX_FIELDS))
+        if len(rest) > RECORD_LIMIT:
+            raise TooLarge(f"1 MiB of fields past a record's first {MAX_FIELDS:,}")
+        kept = msgspec.json.encode(both)
+        if (size := size + len(kept) + len(rest)) > MAX_FIELD_BYTES:
             raise TooLarge(f"{MAX_FIELD_BYTES >> 20} MiB of fields, counted for every record")
-        yield both.decode()
+        yield kept.decode(), rest.decode() or None
 
 
 def storable(text: str) -> str:
@@ -101,11 +111,11 @@ def storable(text: str) -> str:
 
 def flat(values: Fields) -> Fields:
     """The values as fields, by the rules for a line of JSON."""
-    is_flat = len(values) <= MAX_FIELDS and all(
+    is_flat = all(
         name.isprintable() and (value.isprintable() if type(value) is str else type(value) is int)
         for name, value in values.items()
     )
-    return values if is_flat else JSON.fields(json.dumps(values))
+    return values if is_flat else all_fields(json.dumps(values))
 
 
 def source_name(value: object) -> str:
@@ -118,6 +128,7 @@ def from_json(body: bytes, shape: Any) -> Any:
     def without_nulls(members: Fields) -> Fields:
         return {name: value for name, value in members.items() if value is not None}
 
+    check_marks(body, is_json=True)
     # Unlike msgspec's decoder, this one does not refuse a whole batch for one broken character.
     text = body.decode("utf-8-sig", "replace")
     try:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 MAX_BYTES = 32 << 20
 MAX_RECORDS = 500_000
 MAX_FIELD_BYTES = 256 << 20  # Every record repeats its stream's labels, so they multiply.
+MAX_FIELD_COUNT = 10_000_000
+MAX_MARKS = 4_000_000
 MAX_SOURCES = 1000
 MAX_SOURCE_LENGTH = 200
 
@@ -27,6 +29,15 @@ class Overloaded(Exception):
 def check_count(records: int) -> None:
     if records > MAX_RECORDS:
         raise TooLarge(f"{MAX_RECORDS:,} lines")
+
+
+def check_marks(body: bytes, *, is_json: bool) -> None:
+    """Refuse millions of tiny values before they are decoded, which takes memory for each.
+
+    Every value follows one of these marks in JSON. In both protobuf protocols, an entry is field 2.
+    """
+    if sum(map(body.count, b"[{," if is_json else b"\x12")) > MAX_MARKS:
+        raise TooLarge(f"{MAX_MARKS:,} {'commas and opening brackets' if is_json else 'values'}")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import polars as pl
 from django.utils import timezone
 
 from pipeline.inputs.push.entries import Entry, records_of
-from pipeline.inputs.push.limits import check_count
+from pipeline.inputs.push.limits import check_count, check_marks
 from pipeline.parsing.parser import Flush, Options, parse
 
 # Many text logs open with a bracket too, but hardly with one of these after it.
@@ -17,6 +17,7 @@ ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?=\[\s*[]{"])')
 
 def read(body: bytes, options: Options, *, is_json: bool) -> pl.DataFrame:
     if lead := ARRAY.match(body):
+        check_marks(body, is_json=True)
         try:
             items = msgspec.json.decode(body[lead.end() :], type=list[msgspec.Raw])
         except (msgspec.DecodeError, RecursionError) as error:

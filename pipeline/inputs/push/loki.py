@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from pipeline.inputs.push.entries import Entry, flat, from_json, records_of, source_name
-from pipeline.inputs.push.limits import MAX_BYTES, TooLarge
+from pipeline.inputs.push.limits import MAX_BYTES, TooLarge, check_marks
 from pipeline.parsing.levels import LEVEL_WORDS
 from pipeline.parsing.parser import Options
 from pipeline.parsing.structured import Fields
@@ -92,7 +92,9 @@ def from_protobuf(body: bytes) -> Iterator[Stream]:
     try:
         if cramjam.snappy.decompress_raw_len(body) > MAX_BYTES:
             raise TooLarge
-        push = ProtobufPush.FromString(bytes(cramjam.snappy.decompress_raw(body)))
+        body = bytes(cramjam.snappy.decompress_raw(body))
+        check_marks(body, is_json=False)
+        push = ProtobufPush.FromString(body)
     except (cramjam.DecompressionError, DecodeError) as error:
         raise ValueError(
             f"The body is not a push request in protobuf and snappy: {error}. "

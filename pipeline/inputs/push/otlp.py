@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from pipeline.inputs.push.entries import Entry, flat, from_json, records_of, source_name
+from pipeline.inputs.push.limits import check_marks
 from pipeline.parsing.levels import LEVEL_WORDS, LEVELS
 from pipeline.parsing.parser import Options
 from pipeline.parsing.structured import Fields
@@ -90,6 +91,7 @@ class Request(Message, frozen=True):
 
 
 def read(body: bytes, options: Options, *, is_json: bool) -> pl.DataFrame:
+    check_marks(body, is_json=False)
     try:
         request = from_json(body, Request) if is_json else ExportLogsServiceRequest.FromString(body)
     except DecodeError as error:
