@@ -51,7 +51,7 @@ _ALIASES = frozenset(" ".join(_ACCESS_KEYS.values()).split())
 _ROLE_TESTS = {
     "time": r"[ -~]*[0-9]:[0-9]{2}[ -~]*[0-9][ -~]*|[0-9]{9,19}(?:\.[0-9]+)?",
     "nanoseconds": "[0-9]{1,9}",
-    "level": f"(?i:{'|'.join(word for word in SPELLINGS if word[0].isalpha())})|[1-6]0(?:[.]0)?",
+    "level": f" *(?i:{'|'.join(filter(str.isidentifier, SPELLINGS))}) *|[1-6]0(?:[.]0)?",
     **dict.fromkeys(INTEGER_FIELDS, "0|[1-9][0-9]{0,17}"),
 }
 TESTS = {key: _ROLE_TESTS[role] for key, (role, _) in ROLES.items() if role in _ROLE_TESTS} | {

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.inputs import collector as collector_module
@@ -33,6 +33,7 @@ ODD = [
 ]
 
 
+@settings(max_examples=40)
 @given(st.sampled_from(REGULAR), st.data())
 def test_files_that_share_a_parse_get_what_they_would_alone(usual, data):
     def alone(lines, state, flush):

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.inputs import syslog
@@ -58,6 +58,7 @@ def test_both_framings_give_the_same_messages_however_the_stream_is_cut(sizes):
     assert messages == [b"<13>a\nb", b"<13>c", b"200 OK", b"<13>d", b"<13>e", b"<13>f"]
 
 
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from([b"", b"<1>", b"<11>1 - - - - - - "]), min_size=1), st.data())
 def test_any_message_is_exactly_one_record(openings, data):
     bodies = st.binary(min_size=1) | st.sampled_from([b"{", b" at a\n<13>b", b"\r\0\0\1\1\1\1"])

@@ -61,6 +61,7 @@ SAMPLES = [
      {"level": 3}),
     ('{"__REALTIME_TIMESTAMP":"1741947630000000","MESSAGE":[104,0]}', "journald", "unknown",
      r"h\x00", {}),
+    ('{"time":"2025-03-14T10:20:30Z","level":"WARN ","msg":"late"}', "json", "warning", "late", {}),
     ('{"@t":"2025-03-14T10:20:30Z","@mt":"late"}', "json", "info", "late", {}),
     ('{"ts":1741947630.0,"level":"audit","t":"12ms","status":"paid","message":{"a":1}}', "json",
      "unknown", None, {"level": "audit", "t": "12ms", "status": "paid", "message.a": 1}),

@@ -224,7 +224,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60)
 @given(
     pieces=st.lists(st.sampled_from(PIECES).map(str.encode) | st.binary(max_size=9), max_size=25),
     cuts=st.lists(st.floats(0, 1), min_size=1, max_size=6),

@@ -111,7 +111,7 @@ TIMES = (
 )
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(TIMES), st.integers(1, 3)), min_size=1, max_size=6))
 def test_repeated_times_read_together_as_they_do_one_by_one(runs):
     calendar = Calendar(ZoneInfo("Europe/Berlin"), None, WRITTEN)
