@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -96,9 +95,7 @@ class Command(BaseCommand):
             return
         from scheduling.api.schedules import ScheduleSerializer
 
-        # Whoever can run this command can read the database.
-        request = SimpleNamespace(user=SimpleNamespace(has_perm=lambda permission: True))
-        for shown in ScheduleSerializer(schedules, many=True, context={"request": request}).data:
+        for shown in ScheduleSerializer(schedules, many=True, context={"request": None}).data:
             self.stdout.write(json.dumps(shown))
 
     def why(self, name: str, at: str | None, **_: Any) -> None:
