@@ -79,7 +79,8 @@ def test_the_generator_is_started_by_the_api_and_stopped_in_the_admin(admin_clie
     shown = admin_client.get("/api/v1/generator").json()
     assert (shown["running"], shown["rate"]) == (True, 50)
     url = admin_client.get("/admin/pipeline/generator/").url
-    admin_client.post(url, {"rate": 5, "format": "json", "levels": "info=1", "source": "demo"})
+    form = {"rate": 5, "format": "json", "levels": "info=1", "source": "demo"}
+    admin_client.post(url, form | {"burst_factor": 1, "burst_every": 60, "burst_seconds": 5})
     assert Generator.objects.values_list("running", "rate").get() == (False, 5)
 
 
