@@ -44,6 +44,7 @@ WITHOUT_DATABASE = {"check", "cron", "makemigrations", "migrate", "parse", "up"}
 
 def main() -> None:
     arguments = sys.argv[1:]
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         run(arguments)
         sys.stdout.flush()

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -11,14 +10,15 @@ from scheduling.jobs.artifacts import download
 from scheduling.models import Job
 from tests.jobs.servers import mail_server
 from tests.storage.samples import NOON, batch, record
+from tests.support.services import find_program
 
 LATER = NOON + timedelta(hours=1)
 
 
 def text_of(pdf):
-    if not shutil.which("pdftotext"):
-        pytest.skip("pdftotext is not installed")
-    return " ".join(subprocess.check_output(["pdftotext", "-layout", pdf, "-"], text=True).split())
+    return " ".join(
+        subprocess.check_output([find_program("pdftotext"), "-layout", pdf, "-"], text=True).split()
+    )
 
 
 def ended(task, status, seconds, at=NOON, **more):

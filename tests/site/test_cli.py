@@ -117,3 +117,11 @@ def test_runserver_serves_styled_pages(site):
     assert "/static/logops/theme.css" in site.get("/")[1]
     assert site.get("/static/logops/theme.css")[0] == 200
     assert site.admin_password
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(site):
+    site.env["PYTHONIOENCODING"] = "ascii"
+    file = site.folder / "schedules.yaml"
+    file.write_text("schedules: [{name: Zo\xeb, type: jobs.prune_history, every: 1h}]", "utf-8")
+
+    assert "Zo\\xeb" in site.run("schedules", "apply", file).stdout
