@@ -51,7 +51,7 @@ _ALIASES = frozenset(" ".join(_ACCESS_KEYS.values()).split())
 _ROLE_TESTS = {
     "time": r"[ -~]*[0-9]:[0-9]{2}[ -~]*[0-9][ -~]*|[0-9]{9,19}(?:\.[0-9]+)?",
     "nanoseconds": "[0-9]{1,9}",
-    "level": f"(?i:{'|'.join(word for word in SPELLINGS if word[0].isalpha())})|[1-6]0(?:[.]0)?",
+    "level": f" *(?i:{'|'.join(filter(str.isidentifier, SPELLINGS))}) *|[1-6]0(?:[.]0)?",
     **dict.fromkeys(INTEGER_FIELDS, "0|[1-9][0-9]{0,17}"),
 }
 TESTS = {key: _ROLE_TESTS[role] for key, (role, _) in ROLES.items() if role in _ROLE_TESTS} | {
@@ -127,16 +127,26 @@ def _decode(text: str) -> Any:
 
 def _flatten(document: Fields) -> Fields:
     """Join nested keys by dots, leaving out what is past the limits."""
-    return dict(islice(_leaves(document, "", MAX_DEPTH), MAX_FIELDS))
+    return dict(islice(_leaves(document, "", MAX_DEPTH, {}), MAX_FIELDS))
 
 
-def _leaves(document: Fields, prefix: str, levels: int) -> Iterator[tuple[str, Any]]:
+def all_fields(text: str) -> Fields:
+    """A JSON object's fields, however many. A value that is nested too deeply is its JSON text."""
+    deep: Fields = {}
+    fields = dict(_leaves(_decode(text), "", MAX_DEPTH, deep))
+    return fields | {name: json.dumps(value, ensure_ascii=False) for name, value in deep.items()}
+
+
+def _leaves(document: Fields, prefix: str, levels: int, deep: Fields) -> Iterator[tuple[str, Any]]:
     for key, value in document.items():
         if type(value) is dict and value:
             if levels > 1 and len(prefix) + len(key) <= MAX_PREFIX:
-                yield from _leaves(value, f"{prefix}{key}.", levels - 1)
+                yield from _leaves(value, f"{prefix}{key}.", levels - 1, deep)
+                continue
         elif type(value) is not list or _is_shallow(value, levels - 1):
             yield prefix + key, value
+            continue
+        deep[prefix + key] = value
 
 
 def _is_shallow(value: Any, levels: int) -> bool:

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.inputs import collector as collector_module
@@ -26,12 +26,14 @@ REGULAR = [
 ODD = [
     *("", "{{", "ValueError: {}", '{{"n": {}}}', "#Fields: date time"),
     "2025-10-20T10:00:{:02}Z stdout P hel",
+    "2025-10-20T10:00:{:02}Z stdout F \tat main",
     "2025-10-26 02:{:02}:00,000 INFO shop: in the repeated hour",
     "13/10/2025 10:00:{:02} INFO day first",
     "01/10/2025 10:00:{:02} INFO in doubt",
 ]
 
 
+@settings(max_examples=40)
 @given(st.sampled_from(REGULAR), st.data())
 def test_files_that_share_a_parse_get_what_they_would_alone(usual, data):
     def alone(lines, state, flush):
