@@ -59,7 +59,7 @@ class LogRecordAdmin(HistoryAdmin):
     list_filter = ["level", SourceFilter]
     ordering = ["-id"]
     sortable_by = []  # Only the id has an index.
-    paginator = Paginator  # The window bounds the count, so every row can be reached.
+    paginator: Any = Paginator  # The window bounds the count, so every row can be reached.
     search_fields = ["raw"]
     search_help_text = 'A query, such as: timeout level>=warning -path:/health "connection reset"'
     fields = ["id", "precise_time", "source", "level", "format", "text", "raw_text", "field_values"]

@@ -73,7 +73,7 @@ def matches(node: Node, now: datetime, layout: Layout) -> pl.Expr:
 def effort(node: Node | None) -> float:
     """Roughly how many passes over a text the query can need."""
     found = terms(node) if node else []
-    if any(isinstance(term, Regex) for term in found):
+    if any(isinstance(term, Regex | Like) for term in found):
         return math.inf  # Linear in the text, but some cost thousands of times what others do.
     return len(found) + sum(term.value.count("*") for term in found if isinstance(term, Field))
 
