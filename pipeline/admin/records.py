@@ -1,7 +1,7 @@
 import json
 from contextlib import suppress
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
@@ -59,7 +59,8 @@ class LogRecordAdmin(HistoryAdmin):
     list_filter = ["level", SourceFilter]
     ordering = ["-id"]
     sortable_by = []  # Only the id has an index.
-    paginator: Any = Paginator  # The window bounds the count, so every row can be reached.
+    # The window bounds the count, so every row can be reached.
+    paginator: ClassVar[Any] = Paginator
     search_fields = ["raw"]
     search_help_text = 'A query, such as: timeout level>=warning -path:/health "connection reset"'
     fields = ["id", "precise_time", "source", "level", "format", "text", "raw_text", "field_values"]
