@@ -7,9 +7,10 @@ from django.core.validators import MinValueValidator
 from django.db import models
 
 from scheduling.models.durations import DurationField
+from scheduling.triggers.durations import format_duration
 
 MAX_SEAL_WAIT = timedelta(hours=1)  # Retention counts a record's age from when it is sealed.
-MIN_KEEP = timedelta(seconds=1)
+MIN_KEEP = timedelta(hours=2)  # Less is a slip: 3650 meant as days, or 6m as months.
 RUNS_KEPT = 2_016  # A week of scheduled ones.
 
 
@@ -71,9 +72,13 @@ class RotationPolicy(models.Model):
     def clean(self) -> None:
         if self.seal_after > MAX_SEAL_WAIT:
             raise ValidationError({"seal_after": "Rows may wait for 1h at most."})
-        if self.keep_for is not None and self.keep_for < MIN_KEEP:
-            problem = "This would delete every record. To keep them all, leave it empty."
-            raise ValidationError({"keep_for": problem})
+        for name in ("keep_for", "keep_at_least"):
+            if (period := getattr(self, name)) is not None and period < MIN_KEEP:
+                problem = (
+                    f"{format_duration(period)} would protect hardly any record. Give "
+                    f"{format_duration(MIN_KEEP)} or more, such as 30d for days, or leave it empty."
+                )
+                raise ValidationError({name: problem})
         if self.keep_for and self.keep_at_least and self.keep_at_least > self.keep_for:
             raise ValidationError({"keep_at_least": "This is longer than records are kept for."})
 

@@ -134,11 +134,21 @@ def test_the_api_previews_checks_and_saves_a_policy(old_and_new, admin_client):
         return admin_client.patch(API + query, values, content_type="application/json").json()
 
     assert patch("?dry_run", keep_for="30d")["would_delete"]["sources"] == {"app": 2, "gone": 1}
-    assert "every record" in patch(keep_for=0)["keep_for"][0]
+    assert "leave it empty" in patch(keep_for=0)["keep_for"][0]
     assert "give days" in patch(keep_for="1 month")["keep_for"][0]
     assert admin_client.get(API).json()["keep_for"] is None
     assert patch(keep_for="30d")["keep_for"] == "30d"
     assert rotate()["records_deleted"] == 3
+
+
+@pytest.mark.parametrize("name", ["keep_for", "keep_at_least"])
+@pytest.mark.parametrize("slip", [30, "30", "3650", "6m"])
+def test_days_without_a_unit_or_months_as_minutes_are_refused(admin_client, name, slip):
+    form = {"seal_after": "0s", "seal_records": 1, "cold_after": "1d", name: slip}
+
+    assert "such as 30d for days" in admin_client.post(FORM, form).text
+    assert admin_client.patch(API, form, content_type="application/json").status_code == 400
+    assert getattr(RotationPolicy.load(), name) is None
 
 
 def test_rows_are_sealed_once_they_are_old_or_many_enough():
