@@ -22,6 +22,7 @@ from pipeline.inputs.dispatch import Unavailable, dispatch
 from pipeline.inputs.push import limits
 from pipeline.models import UsedKey
 from pipeline.parser_options import OPTION_NAMES, parser_options
+from pipeline.search import admission
 from pipeline.storage.disk import DiskFull
 from scheduling.errors import Conflict
 
@@ -66,7 +67,10 @@ class PushView(APIView):
             problem = f"Use at most {limits.MAX_SOURCE_LENGTH} printable characters."
             raise exceptions.ValidationError({"source": [problem]})
         options = replace(options_in(request), inherit_times=False)
-        with limits.holding(limits.ADMITTED, patience=0):
+        with (
+            limits.holding(limits.ADMITTED, patience=0),
+            limits.holding(admission.SHARED_PLACES, patience=admission.SLOW_SECONDS),
+        ):
             body = body_of(request)
             with limits.holding(limits.WORKING, patience=TURN_WAIT):
                 body = unpacked(request, body, self.own_encodings)

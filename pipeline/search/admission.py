@@ -9,6 +9,8 @@ from pipeline.search.errors import TooBusy
 
 PLACES = 5  # Of eight threads.
 SLOW_SECONDS = 1.0
+# Searches and pushes together leave a thread for pages, probes and the rest of the API.
+SHARED_PLACES = threading.Semaphore(7)
 
 _started: list[float] = []  # When each running search began, oldest first.
 _changed = threading.Condition()
@@ -26,7 +28,12 @@ def admitted() -> Iterator[None]:
             _changed.wait(patience)
         _started.append(started := time.monotonic())
     try:
-        yield
+        if not SHARED_PLACES.acquire(timeout=SLOW_SECONDS):
+            raise TooBusy("Too many searches and pushes are running.")
+        try:
+            yield
+        finally:
+            SHARED_PLACES.release()
     finally:
         with _changed:
             _started.remove(started)

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 import time_machine
 
+from pipeline.inputs.push import limits
 from pipeline.models import LogRecord, RecordCounter, Segment
 from pipeline.search import admission, counts
 from pipeline.storage import files
@@ -136,3 +137,18 @@ def test_behind_quick_searches_another_waits_its_turn(count, running, monkeypatc
     threading.Timer(0.1, running.close).start()
 
     assert count() == 0
+
+
+def test_searches_and_pushes_together_leave_a_thread_free(admin_client, monkeypatch):
+    def statuses():
+        pushed = admin_client.post("/api/v1/logs", "a", content_type="text/plain")
+        return pushed.status_code, admin_client.get(COUNT).status_code
+
+    monkeypatch.setattr(admission, "SLOW_SECONDS", 0)
+    with ExitStack() as busy:
+        for _ in range(4):
+            busy.enter_context(admission.admitted())
+        for _ in range(3):
+            busy.enter_context(limits.holding(admission.SHARED_PLACES, patience=0))
+        assert statuses() == (429, 429)
+    assert statuses() == (200, 200)

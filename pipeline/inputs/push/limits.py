@@ -12,7 +12,7 @@ MAX_MARKS = 4_000_000
 MAX_SOURCES = 1000
 MAX_SOURCE_LENGTH = 200
 
-# In each web process. Two of its eight threads are always left for pages and the API.
+# In each web process. Pushes leave two of its eight threads for other requests.
 ADMITTED = threading.Semaphore(6)
 WORKING = threading.Semaphore(2)  # Parsing takes many times the body's size in memory.
 
