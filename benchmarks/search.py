@@ -13,8 +13,10 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from benchmarks import log_files
 from benchmarks.harness import inside, new_site, report
@@ -48,8 +50,7 @@ def timed(ask: Callable[[str], Any], words: list[str]) -> tuple[float, list[Any]
 
 def time_each(ask: Callable[[str, str], Any], rare: list[str]) -> Timings:
     return {
-        name: timed(lambda word: ask(name, word), rare if "rare" in name else COMMON_WORDS)  # noqa: B023
-        for name in SQL
+        name: timed(partial(ask, name), rare if "rare" in name else COMMON_WORDS) for name in SQL
     }
 
 
@@ -124,17 +125,25 @@ def through_the_interfaces(site: Any, rare: str, last_hour: str) -> None:
         report(f"logops search, a new process: {label}", str(run))
     site.up()
     token = site.new_token()
-    for label, query in {"everything": "", "a common word": "{}", "5xx": "status%3E=500"}.items():
-        path = f"/api/v1/logs?q={query}"
-        seconds, answers = timed(lambda word: site.get(path.format(word), token), COMMON_WORDS * 3)  # noqa: B023
-        assert all(status == 200 and body["results"] for status, body in answers)
-        report(f"The newest page through the API: {label}", f"{seconds * 1000:.0f} ms")
+
+    def get(path: str, word: str) -> Any:
+        return site.get(path.format(word), token)
+
+    for label, path in {
+        "the newest page": "logs",
+        "the newest page of a common word": "logs?q={}",
+        "the newest page of 5xx": "logs?q=status%3E=500",
+        "count of a common word in the last hour": f"logs/count?q={{}}&since={quote(last_hour)}",
+    }.items():
+        seconds, answers = timed(partial(get, f"/api/v1/{path}"), COMMON_WORDS * 3)
+        assert all(status == 200 and any(body.values()) for status, body in answers), answers[0]
+        report(f"The API: {label}", f"{seconds * 1000:.0f} ms")
 
 
 def main(folder: Path, lines: int) -> None:
     log, rare = log_files.write(folder / "input.log", log_files.access, lines), rare_words()
     measure(sys.executable, "-m", "benchmarks.peers.clickhouse_ingest", log, folder / "peer")
-    with new_site() as site:
+    with new_site(LOGOPS_SEARCH_CACHE="false") as site:
         measure(*site.program, "ingest", log, env=site.env)
         log.unlink()
         started = time.monotonic()

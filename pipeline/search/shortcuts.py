@@ -93,10 +93,10 @@ def summaries(
         ends = pl.DataFrame({"time": [end for s in whole for end in (s.min_time, s.max_time)]})
         inside = ends.select(pl.all_horizontal(bounds)).to_series().to_list()
         whole = [each for n, each in enumerate(whole) if inside[2 * n] and inside[2 * n + 1]]
-    stored = SegmentIndex.objects.filter(pk__in=[each.pk for each in whole], summary__isnull=False)
-    found = {
-        pk: pl.read_ipc_stream(bytes(each)) for pk, each in stored.values_list("pk", "summary")
-    }
+    stored = SegmentIndex.objects.filter(pk__in=[each.pk for each in whole]).values_list(
+        "pk", "summary"
+    )
+    found = {pk: pl.read_ipc_stream(bytes(each)) for pk, each in stored if each}
     counts = pl.concat(found.values()).lazy().filter(True, *others) if found else None
     return counts, [each for each in segments if each.pk not in found]
 

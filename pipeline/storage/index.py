@@ -52,7 +52,7 @@ def blocks_by_word(lines: pl.DataFrame, size: int) -> pl.DataFrame | None:
     found, room = [], MAX_WORD_BYTES
     for number, block in enumerate(lines.iter_slices(size)):
         found.append(block.select(words, blocks=pl.lit(1 << number % MASK_BITS, pl.Int64)))
-        if (room := room - found[-1]["raw"].str.len_bytes().sum()) < 0:
+        if (room := room - int(found[-1]["raw"].str.len_bytes().sum())) < 0:
             return None
     return pl.concat(found).group_by("raw").agg(pl.col("blocks").bitwise_or())
 
