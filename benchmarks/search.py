@@ -35,17 +35,18 @@ SQL = {
     "Histogram by hour": "SELECT toUnixTimestamp(toStartOfHour(time)) t, count() FROM logs "
     "GROUP BY t ORDER BY t",
 }
-Timings = dict[str, tuple[float, list[Any]]]
+Timings = dict[str, tuple[float, float, list[Any]]]
 
 
-def timed(ask: Callable[[str], Any], words: list[str]) -> tuple[float, list[Any]]:
-    """The median time and all the answers. The first word only warms the process."""
-    seconds, answers = [], []
+def timed(ask: Callable[[str], Any], words: list[str]) -> tuple[float, float, list[Any]]:
+    """The median time and CPU time, and all the answers. The first word only warms the process."""
+    seconds, cpu_seconds, answers = [], [], []
     for word in words:
-        started = time.perf_counter()
+        started, cpu_before = time.perf_counter(), time.process_time()
         answers.append(ask(word))
         seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds[1:]), answers
+        cpu_seconds.append(time.process_time() - cpu_before)
+    return statistics.median(seconds[1:]), statistics.median(cpu_seconds[1:]), answers
 
 
 def time_each(ask: Callable[[str, str], Any], rare: list[str]) -> Timings:
@@ -135,7 +136,7 @@ def through_the_interfaces(site: Any, rare: str, last_hour: str) -> None:
         "the newest page of 5xx": "logs?q=status%3E=500",
         "count of a common word in the last hour": f"logs/count?q={{}}&since={quote(last_hour)}",
     }.items():
-        seconds, answers = timed(partial(get, f"/api/v1/{path}"), COMMON_WORDS * 3)
+        seconds, _, answers = timed(partial(get, f"/api/v1/{path}"), COMMON_WORDS * 3)
         assert all(status == 200 and any(body.values()) for status, body in answers), answers[0]
         report(f"The API: {label}", f"{seconds * 1000:.0f} ms")
 
@@ -150,12 +151,12 @@ def main(folder: Path, lines: int) -> None:
         size, last_hour = inside(site, rotate_fully)
         report(f"Rotation of {lines:,} lines", f"{time.monotonic() - started:.0f} s")
         peer, peer_size = inside(site, clickhouse, folder / "peer", rare)
-        for name, (seconds, answers) in inside(site, logops, rare).items():
-            peer_seconds, expected = peer[name]
+        for name, (seconds, cpu, answers) in inside(site, logops, rare).items():
+            peer_seconds, peer_cpu, expected = peer[name]
             assert answers == expected, (name, answers, expected)
             times = f"{seconds * 1000:.0f} ms, ClickHouse {peer_seconds * 1000:.0f} ms"
-            report(name, f"{times}: {peer_seconds / seconds:.2f}x")
-        report("Matches of the rare words", str([n for [[n]] in peer["A rare word"][1]]))
+            report(name, f"{times}: {peer_seconds / seconds:.2f}x ({peer_cpu / cpu:.2f}x by CPU)")
+        report("Matches of the rare words", str([n for [[n]] in peer["A rare word"][-1]]))
         sizes = f"{size / lines:.1f}, ClickHouse {peer_size / lines:.1f}"
         report("Bytes a line, with indexes", f"{sizes}: {peer_size / size:.2f}x")
         through_the_interfaces(site, rare[0], last_hour)

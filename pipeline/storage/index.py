@@ -42,7 +42,7 @@ def summarise(records: pl.DataFrame) -> bytes | None:
     counts = records.group_by(pl.col("time").dt.truncate("1m"), *SUMMARY_COLUMNS).len("count")
     if counts.height > MAX_SUMMARY_ROWS:
         return None
-    return counts.sort("time").write_ipc_stream(None, compression="zstd").getvalue()
+    return counts.sort("time").write_ipc_stream(None, compression="lz4").getvalue()
 
 
 def blocks_by_word(lines: pl.DataFrame, size: int) -> pl.DataFrame | None:
