@@ -23,7 +23,7 @@ YEARS = range(100, 9900)  # Leaves room to round a time to a step in any zone.
 def span_of(search: Search) -> tuple[datetime, datetime] | None:
     """The first and last moment covered. An open end is that of the matches, if there are any."""
     first = [search.since] if search.since else extremes(search, "time", highest=False)
-    if not first:
+    if not first or (search.until and search.until <= first[0]):
         return None
     if search.until:
         last = [search.until - MICROSECOND]

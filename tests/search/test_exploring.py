@@ -191,3 +191,9 @@ def test_a_pattern_is_new_only_if_the_whole_period_before_lacks_it(get, monkeypa
     assert new == {"usual <#>": False, "rare <#>": False, "fresh <#>": True}
     assert (answer["sampled"], answer["records"]) == (sample == 3, min(sample, 4))
     assert get("patterns")["patterns"][0]["new"] is None
+
+
+def test_an_empty_range_at_the_start_of_time_has_no_buckets(admin_client):
+    ends = dict.fromkeys(("since", "until"), "0001-01-01T00:00Z")
+
+    assert admin_client.get("/api/v1/logs/histogram", ends).json()["buckets"] == []
