@@ -84,7 +84,8 @@ def check() -> None:
     except FileNotFoundError:
         problem = (
             f"lacks the file {marker}, so it is not the one that holds this database's segments. "
-            "Mount that one, or correct LOGOPS_SEGMENT_URL"
+            "Mount that one, or correct LOGOPS_SEGMENT_URL. If this is the right store, "
+            "make an empty file of that name"
         )
     except OSError as error:
         problem = f"cannot be reached: {error.strerror}"
