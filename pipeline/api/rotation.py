@@ -32,9 +32,15 @@ class RotationPolicyViewSet(SingletonViewSet):
         return "Rotation policy"
 
     def change(self, request: Request) -> Response:
+        serializer = self.validated(request)
+        # Passing over a misplaced `dry_run` or a misspelt `keep_at_least` would delete records.
+        unknown = set(request.query_params) - {"dry_run", "format"}
+        unknown |= set(request.data) - {*serializer.fields, "csrfmiddlewaretoken"}
+        if unknown:
+            problem = "This is not known here, so nothing was saved. To preview, add ?dry_run."
+            raise serializers.ValidationError({name: [problem] for name in sorted(unknown)})
         if "dry_run" not in request.query_params:
             return super().change(request)
-        serializer = self.validated(request)
         for name, value in serializer.validated_data.items():
             setattr(serializer.instance, name, value)
         return Response(serializer.data)

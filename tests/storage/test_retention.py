@@ -151,6 +151,15 @@ def test_days_without_a_unit_or_months_as_minutes_are_refused(admin_client, name
     assert getattr(RotationPolicy.load(), name) is None
 
 
+@pytest.mark.parametrize(
+    ("query", "more"), [("?dry-run", {}), ("", {"dry_run": True}), ("", {"keep_atleast": "7d"})]
+)
+def test_a_policy_with_a_misspelt_safeguard_is_not_saved(admin_client, query, more):
+    answer = admin_client.patch(API + query, {"max_mib": 1} | more, content_type="application/json")
+
+    assert (answer.status_code, RotationPolicy.load().max_mib) == (400, None)
+
+
 def test_rows_are_sealed_once_they_are_old_or_many_enough():
     set_policy(seal_after=timedelta(minutes=30), seal_records=5, table_records=1)
     store("app", numbered(0, 4))
