@@ -35,7 +35,10 @@ class RotationPolicyViewSet(SingletonViewSet):
         serializer = self.validated(request)
         # Passing over a misplaced `dry_run` or a misspelt `keep_at_least` would delete records.
         unknown = set(request.query_params) - {"dry_run", "format"}
-        unknown |= set(request.data) - {*serializer.fields, "csrfmiddlewaretoken"}
+        unknown |= set(request.data) - {
+            *RotationPolicySerializer.Meta.fields,
+            "csrfmiddlewaretoken",
+        }
         if unknown:
             problem = "This is not known here, so nothing was saved. To preview, add ?dry_run."
             raise serializers.ValidationError({name: [problem] for name in sorted(unknown)})

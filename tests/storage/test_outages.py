@@ -91,6 +91,17 @@ def test_verify_names_each_faulty_segment(capsys):
         assert segment.name in line
 
 
+def test_verify_fails_until_a_lost_marker_is_made_again(settings):
+    store("app", numbered(0, 3), backlog=True)
+    [marker] = Path(settings.LOGOPS_SEGMENT_URL).glob("*.store")
+    marker.unlink()
+
+    with pytest.raises(CommandError, match=f"{marker.name}.*make an empty file"):
+        call_command("verify")
+    marker.touch()
+    call_command("verify")
+
+
 def test_segments_on_s3_go_through_their_whole_life_and_an_outage(settings):
     with SeaweedFS() as server:
         for name, value in server.settings.items():

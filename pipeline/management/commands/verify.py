@@ -11,8 +11,11 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
+        from pipeline.storage import availability
         from pipeline.storage import segments as catalogue
 
+        if problem := availability.status()["problem"]:
+            raise CommandError(problem)
         segments, faulty = list(Segment.objects.live().order_by("id")), 0
         for segment in segments:
             try:
