@@ -1,5 +1,6 @@
 """What the benchmarks share. The servers are the tests' own, with fsync on."""
 
+import compileall
 import multiprocessing
 import os
 import subprocess
@@ -16,6 +17,8 @@ from tests.support.site import Site
 
 @contextmanager
 def new_site(**settings: str) -> Iterator[Any]:
+    for package in ("logops", "pipeline", "scheduling"):
+        compileall.compile_dir(package, quiet=1)  # As installing does, and as the peers are.
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder), LOGOPS_TASK_MODULES="benchmarks.tasks", **settings)
         with closing(site):

@@ -1,6 +1,7 @@
 """How fast logs are stored, beside ClickHouse and rsyslog. Run: python -m benchmarks.ingest [LINES]
 
-Each time is that of a whole process. The comparison on PostgreSQL takes a fifth of the lines.
+Each time is that of a whole process, and the median of three. The comparison on PostgreSQL is
+made once, on a fifth of the lines.
 The peers are chdb from PyPI, and rsyslog with its PostgreSQL module (rsyslog-pgsql in Debian).
 """
 
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 from benchmarks import log_files
@@ -18,6 +20,7 @@ from benchmarks.peers import rsyslog_ingest
 from tests.support.services import PostgreSQL
 
 LINES = 5_000_000
+TURNS = 3
 
 
 class Run(NamedTuple):
@@ -66,13 +69,20 @@ def ingest(log: Path, records: int, *, least_rows: int = 0, **settings: str) -> 
     return run
 
 
-def beside_clickhouse(log: Path, lines: int) -> Run:
+def clickhouse(log: Path, lines: int) -> Run:
     with tempfile.TemporaryDirectory() as folder:
-        peer = measure(sys.executable, "-m", "benchmarks.peers.clickhouse_ingest", log, folder)
-    assert int(peer.output) == lines
+        run = measure(sys.executable, "-m", "benchmarks.peers.clickhouse_ingest", log, folder)
+    assert int(run.output) == lines
+    return run
+
+
+def beside_clickhouse(log: Path, lines: int) -> Run:
+    turns = [(clickhouse(log, lines), ingest(log, lines)) for _ in range(TURNS)]
+    peer, ours = (median_low(runs) for runs in zip(*turns, strict=True))
     report(f"ClickHouse, {lines:,} lines of {log.stat().st_size / lines:.0f} bytes", str(peer))
-    ours = ingest(log, lines)
     report("logops ingest", f"{ours}, {peer.seconds / ours.seconds:.2f}x ClickHouse")
+    report("  Turn by turn", ", ".join(f"{a.seconds / b.seconds:.2f}x" for a, b in turns))
+    report("  The most memory in any", f"{max(run.peak_bytes for _, run in turns) / 1e6:,.0f} MB")
     return ours
 
 
@@ -101,7 +111,7 @@ def main(log: Path, lines: int) -> None:
     access_rate = log.stat().st_size / beside_clickhouse(log, lines).seconds
     for name, layout in log_files.LAYOUTS.items():
         log_files.write(log, layout, lines)
-        rate = log.stat().st_size / ingest(log, lines).seconds
+        rate = log.stat().st_size / median_low(ingest(log, lines) for _ in range(TURNS)).seconds
         share = f"{rate / access_rate:.2f}x the access log's"
         report(f"logops ingest, {name}", f"{rate / 1e6:.0f} MB/s, {share}")
     beside_rsyslog(log_files.write(log, log_files.access, lines // 5), lines // 5)

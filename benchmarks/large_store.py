@@ -98,13 +98,13 @@ def fill_records(records: int, now: datetime) -> None:
     from pipeline.models import Segment
     from pipeline.parser_options import parser_options
     from pipeline.parsing.parser import Flush, parse
-    from pipeline.storage import index
+    from pipeline.storage import compaction, index
     from pipeline.storage.batches import MAX_TABLE_BATCH, store
 
     size = min(records, SEGMENT_RECORDS)
     lines = "".join(f"{log_files.access(each)}\n" for each in log_files.requests(size)).encode()
     batch = parse(lines, parser_options(), state={}, written_at=now, flush=Flush.ALL).frame
-    entry: Any = index.build(batch.with_columns(source=pl.lit("nginx")))
+    entry: Any = index.build(batch.with_columns(source=pl.lit("nginx")), compaction.BLOCK_RECORDS)
     share = HOUR / (records // size)
     for number in range(records // size):
         start = now - HOUR + number * share

@@ -40,7 +40,8 @@ def models_of(apps: Apps) -> dict[str, type[Model]]:
 
 
 def fields_of(model: type[Model]) -> dict[str, "Field[Any, Any]"]:
-    return {str(field.column): field for field in model._meta.local_concrete_fields}
+    fields = model._meta.local_concrete_fields
+    return {str(field.column): field for field in fields if not field.generated}
 
 
 def row_type(model: type[Model], columns: list[str]) -> Any:

@@ -67,7 +67,7 @@ class LogRecordAdmin(HistoryAdmin):
     when_empty = "Store a file with <code>logops ingest app.log</code>, or add a source."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[LogRecord]:
-        records = LogRecord.objects.defer("message", "raw", "fields").order_by("-id")
+        records = LogRecord.objects.defer("own_message", "message", "raw", "fields").order_by("-id")
         return records.annotate(opening=Left("message", EXCERPT_LENGTH + 1))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

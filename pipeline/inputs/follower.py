@@ -120,10 +120,13 @@ class Follower:
                 self.store_batch(now)
 
     def store_remainder(self, now: float) -> None:
+        from pipeline.parsing.parser import Flush
+
         _, reader = self.remainders[0]
         self.remainders[0] = (now + ROTATED_LINE_WAIT, reader)  # In case this fails.
         with suppress(StalePosition, ValueError):  # The copy was read instead, or it is not text.
-            list(reader.batches())
+            while reader.store_batch(Flush.ALL):
+                pass
         del self.remainders[0]
 
     def store_batch(self, now: float) -> None:

@@ -15,11 +15,12 @@ from pipeline.inputs.readers import FileReader, Reader
 from pipeline.inputs.streams import StreamReader
 from pipeline.parsing.frame import field
 from pipeline.parsing.parser import Options
+from pipeline.parsing.threads import SIDE_BY_SIDE
 from pipeline.paths import absolute, is_protected, printable
 from pipeline.storage.disk import MIB
 
-# Nobody waits behind it, so a batch can be larger than the collector's.
-BATCH_BYTES = 14 * MIB
+# Nobody waits behind it, so a batch can be larger than the collector's. Memory is the bound.
+BATCH_BYTES = 57 * MIB // SIDE_BY_SIDE
 
 
 def expand(paths: list[str]) -> Iterator[str]:
@@ -83,10 +84,9 @@ class Ingestion:
         return reader.batches()
 
 
-def refuse_ambiguous_dates(batch: pl.DataFrame) -> None:
+def refuse_ambiguous_dates(extra: pl.Series) -> None:
     """A file can be read again, so stop before a record is stored under the wrong time."""
-    extra = batch["extra"]
     if not extra.count() or not extra.str.contains("ambiguous_time", literal=True).any():
         return
-    for time in batch.select(field("ambiguous_time").drop_nulls()).to_series():
+    for time in extra.to_frame().select(field("ambiguous_time").drop_nulls()).to_series():
         raise ValueError(f"the date in {time!r} is ambiguous. Give --date-order dmy, mdy or ymd")

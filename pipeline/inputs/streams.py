@@ -21,6 +21,7 @@ class StreamReader(Reader):
     def __init__(self, path: str, name: str, options: Options) -> None:
         super().__init__(name, options)
         self.arrived = bytearray()
+        self.taken = bytearray()  # What had arrived when the batch's `flush` was chosen.
         self.arrived_at = time.monotonic()
         self.ended = False
         self.failure: Exception | None = None
@@ -45,7 +46,15 @@ class StreamReader(Reader):
                 self.changed.notify()
 
     def is_full(self) -> bool:
-        return len(self.arrived) + len(self.pending) >= READ_AHEAD
+        return len(self.arrived) + self.waiting() >= READ_AHEAD
+
+    def waiting(self) -> int:
+        return len(self.taken) + len(self.pending)
+
+    def fill(self, size: int) -> None:
+        lacking = max(0, size - len(self.pending))
+        self.pending += memoryview(self.taken)[:lacking]
+        del self.taken[:lacking]
 
     def batches(self) -> Iterator[None]:
         more = False
@@ -58,7 +67,7 @@ class StreamReader(Reader):
                     self.changed.wait_for(lambda: self.ended or self.is_full(), POLL_INTERVAL)
                 if self.arrived:
                     self.written_at = timezone.now()
-                self.pending += self.arrived
+                self.taken += self.arrived
                 self.arrived.clear()
                 ended, quiet = self.ended, time.monotonic() - self.arrived_at
             if ended:
@@ -66,7 +75,7 @@ class StreamReader(Reader):
                 yield from super().batches()
                 return
             flush = Flush.LINES if quiet >= RECORD_WAIT else Flush.NONE
-            more = bool(self.pending) and self.store_batch(
+            more = bool(self.waiting()) and self.store_batch(
                 Flush.ALL if quiet >= LINE_WAIT else flush
             )
             yield

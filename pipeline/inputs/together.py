@@ -46,17 +46,18 @@ def store_together(flushes: dict[FileReader, Flush]) -> list[FileReader]:
     groups: dict[str | None, dict[FileReader, Share]] = defaultdict(dict)
     room = MAX_TABLE_BATCH
     for reader, flush in flushes.items():
-        if flush is Flush.ALL or not is_regular(reader.state) or reader.waiting() > MAX_BYTES:
+        state = reader.place.state
+        if flush is Flush.ALL or not is_regular(state) or reader.waiting() > MAX_BYTES:
             continue
         reader.fill(MAX_BYTES)
-        lines = bytes(reader.pending[: reader.pending.rfind(b"\n") + 1])
+        lines = reader.pending[: reader.pending.rfind(b"\n") + 1]
         if (
             0 < lines.count(b"\n") <= room
             and reader.waiting() == len(reader.pending)
             and abs(timezone.now() - reader.written_at) < RECENT
             and not CONTINUATION.search(lines)
         ):
-            groups[reader.state["takes"]][reader] = Share(lines, flush)
+            groups[state["takes"]][reader] = Share(lines, flush)
             room -= lines.count(b"\n")
     batches: dict[FileReader, Parsed] = {}
     for takes, shares in groups.items():
@@ -116,15 +117,16 @@ def is_near_clock_change(times: pl.Series, options: Options) -> bool:
 def commit(batches: dict[FileReader, Parsed]) -> None:
     if not batches:
         return
+    steps = {reader: reader.piece(each.consumed).step(each) for reader, each in batches.items()}
     by_name = defaultdict(list)
     with transaction.atomic():
         # All positions first and in one order, or two collectors could wait for each other.
         for reader in sorted(batches, key=lambda reader: reader.position.pk):
-            reader.move_past(batches[reader])
+            reader.advance(steps[reader])
             by_name[reader.name].append(batches[reader].frame)
-        reader.on_batch(pl.concat(parsed.frame for parsed in batches.values()))
+        reader.on_batch(pl.concat(parsed.frame["extra"] for parsed in batches.values()))
         for name, frames in by_name.items():
             store(name, pl.concat(frames, rechunk=True))
-    for reader, parsed in batches.items():
-        reader.note_stored(parsed)
-        reader.forget(parsed.consumed)
+    for reader, step in steps.items():
+        reader.note_stored(step)
+        reader.go_to(step.end)

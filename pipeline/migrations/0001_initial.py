@@ -2,6 +2,7 @@ import datetime
 
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.comparison
 import django.utils.timezone
 from django.db import migrations, models
 
@@ -80,7 +81,16 @@ class Migration(migrations.Migration):
                         max_length=8,
                     ),
                 ),
-                ("message", models.TextField()),
+                ("own_message", models.TextField(editable=False, null=True)),
+                (
+                    "message",
+                    pipeline.models.records.Derived(
+                        expression=django.db.models.functions.comparison.Coalesce(
+                            "own_message", "raw"
+                        ),
+                        output_field=models.TextField(),
+                    ),
+                ),
                 ("raw", models.TextField()),
                 ("format", models.TextField()),
                 ("fields", pipeline.models.records.TrustedJSON(default=dict)),
@@ -191,6 +201,13 @@ class Migration(migrations.Migration):
                 ),
                 ("file_bytes", models.BigIntegerField(default=0)),
                 ("checksum", models.BigIntegerField(default=0, help_text="The file's CRC-32.")),
+                (
+                    "omits_raw",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Some records' text is rebuilt from their fields when it is read.",
+                    ),
+                ),
                 (
                     "layout",
                     models.JSONField(

@@ -1,7 +1,8 @@
-from typing import Self
+from typing import Any, Self
 
-from django.db import models
+from django.db import connection, models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.functions import Coalesce
 
 from pipeline.parsing.levels import LEVELS
 
@@ -17,6 +18,18 @@ class TrustedJSON(models.JSONField):
         """SQLite would parse each value, which is a third of the cost of storing a row."""
 
 
+class Derived(models.GeneratedField):
+    """Takes no room on SQLite. Before version 18, PostgreSQL has to store it."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, db_persist=connection.vendor != "sqlite")
+
+    def deconstruct(self) -> Any:
+        name, path, arguments, options = super().deconstruct()
+        del options["db_persist"]
+        return name, path, arguments, options
+
+
 class LogRecord(models.Model):
     """One of the newest records. Search reads the segments too, so it finds them all."""
 
@@ -24,7 +37,9 @@ class LogRecord(models.Model):
     time = models.DateTimeField()
     source = models.TextField()
     level = models.CharField(max_length=8, choices=[(level, level) for level in LEVELS])
-    message = models.TextField()
+    # Null where the message is the whole of `raw`, which is a third of an access line's row.
+    own_message = models.TextField(null=True, editable=False)  # noqa: DJ001
+    message = Derived(expression=Coalesce("own_message", "raw"), output_field=models.TextField())
     raw = models.TextField()
     format = models.TextField()
     fields = TrustedJSON(default=dict)

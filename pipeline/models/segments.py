@@ -50,6 +50,9 @@ class Segment(models.Model):
     memory_bytes = models.BigIntegerField(help_text="The size of its records once they are read.")
     file_bytes = models.BigIntegerField(default=0)
     checksum = models.BigIntegerField(default=0, help_text="The file's CRC-32.")
+    omits_raw = models.BooleanField(
+        default=False, help_text="Some records' text is rebuilt from their fields when it is read."
+    )
     layout = models.JSONField(
         null=True,
         editable=False,

@@ -12,6 +12,7 @@ from itertools import islice
 
 import polars as pl
 
+from pipeline.parsing.access import USUAL_START, read_tail
 from pipeline.parsing.frame import to_json
 from pipeline.parsing.levels import LEVEL_WORDS
 from pipeline.parsing.structured import JSON, KEY, LOGFMT, MAX_FIELDS, Syntax
@@ -26,26 +27,6 @@ class Format:
     multiline: bool = True  # Lines that open no record join this format's.
     envelope: bool = False  # The message is a log line in its turn.
     syntax: Syntax | None = None  # Reads the line's own keys, in place of groups.
-
-
-def _access(groups: pl.DataFrame) -> pl.DataFrame:
-    """Split `"referrer" "user agent" anything else`, which is far quicker than a pattern."""
-    tail, quoted = pl.col("tail"), pl.col("before") == " "
-    trailer = pl.when(quoted).then("trailer").otherwise(tail).str.strip_prefix(' "-"')
-    texts = {name: pl.when(quoted).then(name) for name in ("referrer", "user_agent")}
-    fields = {**texts, "trailer": trailer.str.strip_prefix(" ")}
-    if (escaped := groups["tail"].str.contains("\\", literal=True)).any():
-        # No line holds a NUL, so one can stand in for an escaped quote.
-        masks = {r"\\": "\\", r"\"": "\0", r"\x22": "\0"}
-        tail = pl.coalesce(pl.when(escaped).then(tail).str.replace_many(masks), tail)
-        fields = {
-            name: pl.coalesce(pl.when(escaped).then(text).str.replace_many({"\0": '"'}), text)
-            for name, text in fields.items()
-        }
-    parts = groups.select(tail.str.splitn('"', 5)).to_series().struct.unnest()
-    parts.columns = ["before", "referrer", "between", "user_agent", "trailer"]
-    size = pl.when(pl.col("bytes") == "-").then(pl.lit("0")).otherwise("bytes")
-    return groups.hstack(parts).with_columns(bytes=size, **fields).drop("tail", "before", "between")
 
 
 _FACILITIES = (
@@ -87,6 +68,13 @@ def _nginx_error(groups: pl.DataFrame) -> pl.DataFrame:
     return groups.hstack(groups["message"].str.extract_groups(request).struct.unnest())
 
 
+def _lone_thread(groups: pl.DataFrame) -> pl.DataFrame:
+    """Of two names in brackets the first is the application's, but one alone is the thread's."""
+    has_two = pl.col("thread").str.contains("[^0-9a-f -]")  # A trace's id is no name.
+    thread = pl.when(has_two).then("thread").otherwise("app")
+    return groups.with_columns(pl.when(has_two).then("app"), thread)
+
+
 def _later_level(groups: pl.DataFrame) -> pl.DataFrame:
     found = pl.col("message").str.head(100).str.extract(MARKED_LEVEL, 0)
     return groups.with_columns(level=found.str.extract("([A-Za-z]+)[^A-Za-z]*$"))
@@ -119,20 +107,17 @@ POSTGRESQL_LEVEL = (
     "(?P<level>LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?"
     "|DETAIL|HINT|STATEMENT|CONTEXT|QUERY|LOCATION):  "
 )
+THREAD = r"[!-\\^-~][ -\\^-~]*"
 EPOCH = r"1[0-9]{9}(?:[0-9]{3})?(?:\.[0-9]+)?|1\.[0-9]+e\+09"
 MINUTE = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}"
 OPEN, CLOSE = r"[\[(<]?", r"[\])>]?"
 GAP = r"[\t |:,\[\]<>()-]"
 
+USUAL_ACCESS = Format("access", f"{USUAL_START} {RESPONSE}", read_tail, multiline=False)
+
 # fmt: off
 FORMATS = (
-    # The usual access line, in a form that the regex engine can match without ever going back.
-    Format(
-        "access",
-        r"(?P<client>[0-9A-Za-z:][0-9A-Za-z.:-]*) - (?P<user>[!-~]+) \[(?P<time>[0-9][ -Z_a-z]+)\] "
-        rf'"(?P<method>[A-Z]+) (?P<path>[!#-~]+) (?P<protocol>HTTP/[0-9.]+)" {RESPONSE}',
-        _access, multiline=False,
-    ),
+    USUAL_ACCESS,
     Format("json", r'[ \t]*\{\s*["}]', syntax=JSON, multiline=False),
     Format(
         "logfmt",
@@ -162,9 +147,9 @@ FORMATS = (
         "access",
         rf'(?:(?P<host>{ADDRESS}) )?"?(?P<client>{ADDRESS})(?:(?:, ?{ADDRESS})+"?(?: {ADDRESS})?)?'
         rf'"? {WORD} (?P<user>[^ ]+) {WEB_TIME} {REQUEST} {RESPONSE}',
-        _access, multiline=False,
+        read_tail, multiline=False,
     ),
-    Format("django", rf"{WEB_TIME} {REQUEST} {RESPONSE}", _access, multiline=False),
+    Format("django", rf"{WEB_TIME} {REQUEST} {RESPONSE}", read_tail, multiline=False),
     Format(
         "haproxy",
         rf"(?P<client>{ADDRESS}):[0-9]+ {WEB_TIME} (?P<frontend>{WORD}) (?P<backend>[^ /]+)/"
@@ -197,6 +182,13 @@ FORMATS = (
         rf"(?P<time>[0-9]{{1,2}} {MONTH} (?:[0-9]{{4}} )?{CLOCK}) (?P<level>[.*#-]) {MESSAGE}",
     ),
     Format("redis", rf"\[?{PID}(?::| \| )signal[ -]handler\]? \((?P<time>[0-9]+)\) {MESSAGE}"),
+    Format(
+        "java",  # Spring Boot's usual line, in the form that is quickest to match.
+        r"(?P<time>[0-9-]{10}[T ][0-9:]{8}\.[0-9]+(?:Z|[+-][0-9:]+)?) +(?P<level>[A-Z]{4,5}) "
+        rf"{PID} --- \[ *(?P<app>{THREAD})\] (?:\[ *(?P<thread>{THREAD})\] )?"
+        rf"(?P<logger>[A-Za-z.][!-~]*) +: {MESSAGE}",
+        _lone_thread,
+    ),
     Format(
         "postgresql",
         rf"(?:< ?|\[[0-9]+\][ :]+)?(?P<time>{ISO_TIME}(?: [+-][0-9]{{2}})?)(?:[^\[]*?\[{PID}[\]-])?"
@@ -250,7 +242,7 @@ FORMATS = (
         rf'(?:(?P<client>{ADDRESS}) |-? - )[^"]*?{WEB_TIME}[^"]*"'
         r'(?:(?P<method>[A-Z]+) (?P<path>[^ "]+))?[^"]*?(?:(?: (?P<protocol>HTTP/[0-9.]+)|".*?)?'
         r'" +"?(?P<status>[0-9]{3})"?(?: "?(?P<bytes>[0-9]+|-)"?)?|$|")(?P<tail>.*)',
-        _access, multiline=False,
+        read_tail, multiline=False,
     ),
     Format(
         "general",

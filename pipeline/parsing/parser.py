@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from pipeline.parsing.access import wording
 from pipeline.parsing.custom import from_w3c
 from pipeline.parsing.formats import FORMAT_NAMES, FORMATS, Format, named
 from pipeline.parsing.frame import SCHEMA, add_fields, distinct, member, widen
@@ -60,6 +61,7 @@ class Options:
     encoding: str = "utf-8"
     date_order: str | None = None  # How to read a date such as 01/02/2024.
     inherit_times: bool = True  # If not, a record that states no time gets `written_at`.
+    with_wording: bool = False  # Add the columns by which a segment can do without `raw`.
 
     def __post_init__(self) -> None:
         if isinstance(self.format, str) and self.format not in ("", *FORMAT_NAMES):
@@ -223,6 +225,7 @@ def _finish(
     records: pl.DataFrame, options: Options, calendar: Calendar, state: State
 ) -> pl.DataFrame:
     """Turn what the records say into SCHEMA's values."""
+    more = wording(records).get_columns() if options.with_wording else []
     records = widen(records, SCHEMA)
     stated = calendar.instants(records["time"], state)
     # A record with no time of its own is filed beside the one before it.
@@ -242,7 +245,7 @@ def _finish(
             ),
         )
     records = records.with_columns(time=times.cast(SCHEMA["time"]), level=_level(records))
-    return records[SCHEMA.names()]
+    return records[SCHEMA.names()].hstack(more)
 
 
 def _level(records: pl.DataFrame) -> pl.Expr:

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import polars as pl
 
-from pipeline.parsing.formats import FORMATS, Format
+from pipeline.parsing.access import mostly_combined, read_combined
+from pipeline.parsing.formats import FORMATS, USUAL_ACCESS, Format
 from pipeline.parsing.frame import (
     COMMON_FIELDS,
     INTEGER_FIELDS,
@@ -26,7 +27,7 @@ READING = pl.Schema(
     }
 )
 # In any other group, a dash or nothing stands for no value.
-_VERBATIM = ("level", "message", "_row", "_extra", "_fragment")
+_VERBATIM = ("level", "message", "_row", "_extra", "_fragment", "_line_ending", "_line_bytes")
 _COLOUR = r"\x1b\[[0-9;]*m"
 _GROUP = re.compile(r"(?<!\\)\(\?P<\w+>")
 _LAST_GROUP = re.compile(r"\(\?P<(\w+)>\.\*\)$")
@@ -36,8 +37,6 @@ def read_lines(texts: pl.Series, formats: tuple[Format, ...]) -> pl.DataFrame:
     """One reading for each text, in order. `opens` is true of those that surely open a record."""
 
     def read(share: pl.Series) -> pl.DataFrame:
-        if share.str.contains("\x1b", literal=True).any():
-            share = share.str.replace_all(_COLOUR, "")
         return in_order(list(_readings(share.to_frame("text").with_row_index("row"), formats)))
 
     return in_parallel(read, texts)
@@ -70,6 +69,14 @@ def open_envelopes(records: pl.DataFrame) -> pl.DataFrame:
 
 def _readings(lines: pl.DataFrame, formats: tuple[Format, ...]) -> Iterator[pl.DataFrame]:
     """Take out the lines of one format after another, led by a sample of those that are left."""
+    if formats and formats[0] is USUAL_ACCESS and mostly_combined(lines["text"]):
+        groups, taken = read_combined(lines["text"])
+        yield _read_groups(_taken(groups, lines, taken), USUAL_ACCESS)
+        if taken.all():
+            return
+        lines = lines.filter(~taken)
+    if lines["text"].str.contains("\x1b", literal=True).any():
+        lines = lines.with_columns(pl.col("text").str.replace_all(_COLOUR, ""))
     while True:
         number = _first_fit(lines["text"].slice(lines.height // 2, 1), formats)
         texts = lines["text"]
@@ -81,14 +88,23 @@ def _readings(lines: pl.DataFrame, formats: tuple[Format, ...]) -> Iterator[pl.D
             yield lines.filter(taken).select("row", format=pl.lit("plain"))
         elif syntax := formats[number].syntax:
             taken = texts.str.contains(f"^{formats[number].pattern}").fill_null(False)
-            yield from map(_read_keys, read_structured(lines.filter(taken), syntax))
+            yield from map(_read_keys, read_structured(_where(taken, lines), syntax))
         else:
-            groups = _groups(texts, formats[number].pattern).hstack([lines["row"].alias("_row")])
+            groups, refine = _groups(texts, formats[number].pattern), formats[number].refine
             taken = groups["_head"].is_not_null()
-            yield _read_groups(groups.drop("_head").filter(taken), formats[number])
+            groups = _taken(groups.drop("_head"), lines, taken)
+            yield _read_groups(refine(groups) if refine else groups, formats[number])
         if taken.all():
             return
         lines = lines.filter(~taken)
+
+
+def _taken(groups: pl.DataFrame, lines: pl.DataFrame, taken: pl.Series) -> pl.DataFrame:
+    return _where(taken, groups.hstack([lines["row"].alias("_row")]))
+
+
+def _where(taken: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:
+    return rows if taken.all() else rows.filter(taken)
 
 
 def _first_fit(sample: pl.Series, formats: tuple[Format, ...]) -> int:
@@ -125,8 +141,6 @@ def _groups(texts: pl.Series, pattern: str) -> pl.DataFrame:
 
 
 def _read_groups(groups: pl.DataFrame, declared: Format) -> pl.DataFrame:
-    if declared.refine:
-        groups = declared.refine(groups)
     values = pl.col([name for name in groups.columns if name not in _VERBATIM])
     groups = groups.with_columns(pl.when((values != "") & (values != "-")).then(values))
     columns, members = [], []

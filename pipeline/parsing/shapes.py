@@ -92,15 +92,18 @@ def _read_shape(
     lines: pl.DataFrame, syntax: Syntax, fields: Fields, steps: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Give the lines of this shape, read, and the other lines."""
-    found = lines.with_columns(rest="text", head=pl.lit(""))
-    for start in range(0, len(steps), GROUPS_PER_PATTERN):
-        pattern = f"^(?P<head>{''.join(steps[start : start + GROUPS_PER_PATTERN])})"
-        found = found.with_columns(pl.col("rest").str.strip_prefix(pl.col("head")))
-        found = found.drop("head").hstack(found["rest"].str.extract_groups(pattern).struct.unnest())
+    found, unread = lines, lines["text"]
+    while len(steps) > GROUPS_PER_PATTERN:
+        pattern = f"^(?P<head>{''.join(steps[:GROUPS_PER_PATTERN])})"
+        groups = unread.str.extract_groups(pattern).struct.unnest()
+        found, unread = found.hstack(groups.drop("head")), unread.str.strip_prefix(groups["head"])
+        steps = steps[GROUPS_PER_PATTERN:]
+    found = found.hstack(unread.str.extract_groups(f"^{''.join(steps)}").struct.unnest())
 
     written = {key: pl.col(f"v{number}") for number, key in enumerate(fields)}
-    texts = {key: _text(found[f"v{n}"]) for n, key in enumerate(fields) if key in ROLES}
-    same = found["head"].is_not_null() & (lines["text"].str.len_bytes() <= MAX_BYTES)
+    escapes = bool(lines["text"].str.contains("\\", literal=True).any())
+    texts = {key: _text(found[f"v{n}"], escapes) for n, key in enumerate(fields) if key in ROLES}
+    same = found.to_series(-1).is_not_null() & (lines["text"].str.len_bytes() <= MAX_BYTES)
     for key, text in texts.items():
         if test := TESTS.get(key):
             same &= text.str.contains(f"^(?:{test})$") == fits(key, fields[key])
@@ -123,21 +126,28 @@ def _read_shape(
         *([pl.concat_str(*extra, pl.lit("}")).alias("extra")] if extra else []),
         **{name: pl.lit(value) for name, value in constants.items()},
     )
-    return read.filter(same), lines.filter(~same)
+    return read if same.all() else read.filter(same), lines.filter(~same)
 
 
 def _integer(texts: pl.Series) -> pl.Series:
+    numbers = texts.cast(pl.Int64, strict=False)
+    if numbers.count() == texts.count():
+        return numbers
     return texts.str.strip_suffix(".0").cast(pl.Int64, strict=False)
 
 
 def _unquoted(value: pl.Expr) -> pl.Expr:
-    return value.str.strip_prefix('"').str.strip_suffix('"')
+    """A slice shares its text, where stripping would copy it."""
+    return (
+        pl.when(value.str.starts_with('"')).then(value.str.slice(1).str.head(-1)).otherwise(value)
+    )
 
 
-def _text(values: pl.Series) -> pl.Series:
-    value = pl.col(values.name)
+def _text(values: pl.Series, escapes: bool) -> pl.Series:
+    value, quoted = pl.col(values.name), values.str.starts_with('"')
+    if not quoted.any():
+        return values
     text = _unquoted(value)
-    escaped = values.str.contains("\\", literal=True) & values.str.starts_with('"')
-    if escaped.any():
+    if escapes and (escaped := quoted & values.str.contains("\\", literal=True)).any():
         text = pl.coalesce(pl.when(escaped).then(value).str.json_decode(pl.String), text)
     return values.to_frame().select(text).to_series()

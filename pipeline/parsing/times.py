@@ -181,9 +181,9 @@ _SECONDS = (
 def _split_seconds(texts: pl.Series) -> pl.DataFrame:
     """Each time as its `minute` and an `offset` from that, or as an `epoch` if it is a number."""
     parts = texts.str.extract_groups(_SECONDS).struct.unnest().hstack([texts.alias("text")])
-    clock, fraction = pl.col("clock"), pl.col("fraction").str.head(6)
+    clock = pl.col("clock")
     seconds = clock.str.tail(2).cast(pl.Int64)
-    micros = fraction.cast(pl.Int64) * 10 ** (6 - fraction.str.len_bytes())
+    micros = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64)
     minute = clock.str.head(-3) + pl.col("zone")
     offset = pl.when(seconds <= 60).then(seconds * 1_000_000 + micros.fill_null(0))
     if parts["clock"].count() == texts.count():

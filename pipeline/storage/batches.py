@@ -66,7 +66,7 @@ def store_as_segment(source: str, encoded: Encoded, advance: Advance) -> None:
         segment.max_id += segment.id_offset
 
 
-def store_as_rows(source: str, records: pl.DataFrame, rows: pl.DataFrame, advance: Advance) -> None:
+def store_as_rows(source: str, records: pl.DataFrame, rows: table.Rows, advance: Advance) -> None:
     disk.check()
     with transaction.atomic():
         advance()
@@ -76,7 +76,7 @@ def store_as_rows(source: str, records: pl.DataFrame, rows: pl.DataFrame, advanc
         counter.waiting_records += records.height
         counter.waiting_bytes += sealing.text_bytes(records)
         ids = records["id"] + take_ids(counter, source, records.height)
-        table.insert(rows.with_columns(ids))
+        table.insert(rows, ids)
         # The batch is stored even if sealing fails; the next batch or rotation tries again.
         transaction.on_commit(lambda: seal_if_due(records.with_columns(ids), counter), robust=True)
 

@@ -12,6 +12,8 @@ from pipeline.storage.segments import Superseded, encode, publishing
 
 FULL_BYTES = 96 << 20  # In memory. A merge needs about three times this.
 SMALL_BYTES = FULL_BYTES // 2  # Takes in the segments of a backlog too.
+BLOCK_RECORDS = 20_000  # A row group: the least that a search must decompress to show one record.
+BLOCK_BYTES = 8 << 20
 
 
 def plan(cold_before: datetime) -> Iterator[list[Segment]]:
@@ -40,15 +42,14 @@ def pays(group: Sequence[Segment], cold_before: datetime) -> bool:
     )
 
 
-def in_reading_order(records: pl.DataFrame) -> pl.DataFrame:
+def in_reading_order(records: pl.DataFrame, block_records: int) -> pl.DataFrame:
     """Row groups follow each other in time, but the order within one is free.
 
     Errors are few and much asked for, so they go last, where they are read without the rest.
     Requests from one kind of client go together, which makes them smaller and quicker to read.
     """
-    size = files.row_group_records(records.height, int(records.estimated_size()))
     by_time = records.sort(pl.col("level") >= "error", "time", "id")
-    row_group = pl.int_range(pl.len()) // size
+    row_group = pl.int_range(pl.len()) // block_records
     return by_time.sort(row_group, "user_agent", "referrer", maintain_order=True)
 
 
@@ -56,12 +57,14 @@ def merge(group: Sequence[Segment]) -> int:
     """Replace segments by one. Return how many: none, if another process was quicker."""
     with files.reading(group):
         records = pl.concat(files.scan(segment) for segment in group).collect()
-    records = in_reading_order(records)
-    layout, entry = index.layout_of(records), index.build(records)
+    fitting = BLOCK_BYTES * records.height // int(records.estimated_size())
+    block_records = max(1, min(BLOCK_RECORDS, fitting))
+    records = in_reading_order(records, block_records)
+    layout, entry = index.layout_of(records), index.build(records, block_records)
     replaced = Segment.objects.live().filter(pk__in=[segment.pk for segment in group])
     arrived_by = max(segment.arrived_by for segment in group)
     try:
-        with publishing(encode(records, files.THOROUGH_ZSTD), arrived_by=arrived_by) as segment:
+        with publishing(encode(records, block_records), arrived_by=arrived_by) as segment:
             if replaced.discard() != len(group):
                 raise Superseded
             segment.layout, entry.segment = layout, segment

@@ -11,15 +11,14 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from pipeline.models import Segment
-from pipeline.parsing import frame
+from pipeline.parsing import access, frame
 from pipeline.storage import availability
 from pipeline.storage.errors import SegmentError
 from pipeline.storage.places import place
 
 FORMAT_VERSION = 1
 SCHEMA = pl.Schema({"id": pl.Int64(), "source": pl.String(), **frame.SCHEMA})
-ROW_GROUP_RECORDS = 20_000  # The least that a search must decompress to show one record.
-ROW_GROUP_BYTES = 8 << 20
+PAGE_BYTES = 8 << 20
 QUICK_ZSTD = 1  # For arriving records: a quarter less work than the next, for 1 or 2% more bytes.
 THOROUGH_ZSTD = 9  # For compaction: a sixth fewer bytes, which are quicker to read too.
 DAMAGED = "is damaged: its checksum differs from the catalogue's"
@@ -43,19 +42,26 @@ def failing_to_be(done: str, segment: Segment) -> Iterator[None]:
         raise fault(segment, f"cannot be {done}: {error.strerror}") from error
 
 
-def row_group_records(records: int, memory_bytes: int) -> int:
-    return max(1, min(ROW_GROUP_RECORDS, ROW_GROUP_BYTES * records // memory_bytes))
+def encode(segment: Segment, records: pl.DataFrame, block_records: int | None) -> bytes:
+    """Give the file's content, and note on `segment` how to recognise it.
 
-
-def encode(segment: Segment, records: pl.DataFrame, level: int) -> bytes:
-    """Give the file's content, and note on `segment` how to recognise it."""
+    Compaction gives the size of a row group. Otherwise the file is the one quickest to write.
+    """
+    columns = records[SCHEMA.names()]
+    segment.omits_raw = "written_time" in records.columns and records["written_time"].count() > 0
+    if segment.omits_raw:
+        raw = pl.when(pl.col("written_time").is_null()).then("raw")
+        columns = records[[*SCHEMA, *access.WORDING]].with_columns(raw)
+    if not block_records:
+        columns = columns[[column.name for column in columns if column.count()]]
     content = io.BytesIO()
-    records.write_parquet(
+    columns.write_parquet(
         content,
         compression="zstd",
-        compression_level=level,
-        data_page_size=ROW_GROUP_BYTES,
-        row_group_size=row_group_records(segment.records, segment.memory_bytes),
+        compression_level=THOROUGH_ZSTD if block_records else QUICK_ZSTD,
+        statistics=bool(block_records),  # Of a whole file, the catalogue has them.
+        data_page_size=PAGE_BYTES if block_records else None,
+        row_group_size=block_records or records.height,
         metadata={"logops.format_version": str(FORMAT_VERSION)},
     )
     segment.file_bytes, segment.checksum = content.tell(), zlib.crc32(content.getvalue())
@@ -75,10 +81,17 @@ def delete(segment: Segment) -> None:
 
 def scan(segment: Segment, *others: Segment) -> pl.LazyFrame:
     """The records of segments that have one `id_offset`. Collect them inside `reading`."""
-    paths = [str(path_of(each)) for each in (segment, *others)]
+    omits_raw = any(each.omits_raw for each in (segment, *others))
     records = pl.scan_parquet(
-        paths, schema=SCHEMA, glob=False, hive_partitioning=False, **place().scan_options
+        [str(path_of(each)) for each in (segment, *others)],
+        schema={**SCHEMA, **access.WORDING} if omits_raw else SCHEMA,
+        missing_columns="insert",
+        glob=False,
+        hive_partitioning=False,
+        **place().scan_options,
     )
+    if omits_raw:
+        records = records.with_columns(pl.coalesce("raw", access.rebuilt_line())).select(*SCHEMA)
     if segment.id_offset:
         return records.with_columns(pl.col("id") + segment.id_offset)
     return records

@@ -18,9 +18,8 @@ SUMMARY_COLUMNS = ("source", "level", "status")
 MAX_SUMMARY_ROWS = 20_000
 
 
-def build(records: pl.DataFrame) -> SegmentIndex:
-    """The index of records that are in their file's order."""
-    size = files.row_group_records(records.height, int(records.estimated_size()))
+def build(records: pl.DataFrame, size: int) -> SegmentIndex:
+    """The index of records that are in their file's order, in row groups of this size."""
     index = SegmentIndex(block_records=size, summary=summarise(records))
     if (words := blocks_by_word(records.select("raw"), size)) is not None:
         is_common = pl.col("blocks").bitwise_count_ones() * size > records.height // 2

@@ -53,7 +53,7 @@ def hold(records: pl.DataFrame, counter: RecordCounter) -> pl.DataFrame | None:
         ):
             return None
         if is_due(counter):
-            return pl.concat(each.select(*files.SCHEMA).cast(files.SCHEMA) for each in run.values())
+            return pl.concat((each.cast(files.SCHEMA) for each in run.values()), how="diagonal")
         _held.update(run)
         return None
 

@@ -26,10 +26,10 @@ class Encoded(NamedTuple):
     content: bytes
 
 
-def encode(records: pl.DataFrame, level: int = files.QUICK_ZSTD) -> Encoded:
+def encode(records: pl.DataFrame, block_records: int | None = None) -> Encoded:
     """Make a segment in memory. This uses no database, so any thread may do it."""
     segment = describe(records)
-    return Encoded(segment, files.encode(segment, records[files.SCHEMA.names()], level))
+    return Encoded(segment, files.encode(segment, records, block_records))
 
 
 @contextmanager

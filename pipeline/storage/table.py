@@ -16,47 +16,53 @@ from pipeline.storage.files import SCHEMA
 MAX_TABLE_BATCH = 5_000  # Rows a transaction: bounds how long others wait for SQLite's one writer.
 COLUMNS = ("id", "time", "source", "level", "message", "raw", "format", "fields")
 COPY_ROWS = 1_000  # PostgreSQL takes in one part of a batch while the next is made.
-INSERT_ROWS = 100  # Each statement gives up the GIL, and must win it back from the parser's thread.
+INSERT_ROWS = 500  # Each statement gives up the GIL, and must win it back from the parser's thread.
 COPY_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S%.6f"
 
+Rows = pl.Series | list[object]  # Lines for PostgreSQL, or all the values in a row for SQLite.
 
-def as_rows(records: pl.DataFrame) -> pl.DataFrame:
-    """The table's columns, in the text that both databases take."""
-    return records.with_columns(
+
+def as_rows(records: pl.DataFrame) -> Rows:
+    """The records as the database will take them, but for their ids. Any thread may do this."""
+    rows = records.with_columns(
         # SQLite compares times as text, and Django writes a whole second without a fraction.
         time=pl.col("time").dt.to_string(TIME_FORMAT).str.strip_suffix(".000000"),
         level=pl.col("level").cast(pl.String),
-        message=frame.message(),
         fields=frame.fields_json(records),
     ).select(COLUMNS)
+    if connection.vendor == "postgresql":
+        return copy_lines(rows.drop("id"))
+    values: list[object] = [None] * (rows.height * rows.width)
+    for number, column in enumerate(rows):
+        values[number :: rows.width] = column.to_list()
+    return values
 
 
-def copy_text(rows: pl.DataFrame) -> str:
+def copy_lines(rows: pl.DataFrame) -> pl.Series:
     """COPY's text format. With rows so full of quotes, it costs both sides less than CSV."""
     # Looking for what needs escaping is ten times quicker than replacing, and mostly finds nothing.
-    needs = rows.select(pl.col(pl.String).str.contains(r"[\\\t\n\r]").any())
+    needs = rows.select(pl.all().str.contains(r"[\\\t\n\r]").any())
     names = [column.name for column in needs if column.item()]
     escaped = rows.with_columns(pl.col(names).str.replace_many(COPY_ESCAPES))
-    line = pl.concat_str(pl.all().cast(pl.String).fill_null(r"\N"), separator="\t")
-    return str(escaped.select(line.str.join("\n")).item()) + "\n"
+    return escaped.select(pl.concat_str(pl.all().fill_null(r"\N"), separator="\t")).to_series()
 
 
-def insert(rows: pl.DataFrame) -> None:
-    target = f"{LogRecord._meta.db_table} ({', '.join(COLUMNS)})"
+def insert(rows: Rows, ids: pl.Series) -> None:
+    names = ", ".join(COLUMNS).replace("message", "own_message")
+    target, width = f"{LogRecord._meta.db_table} ({names})", len(COLUMNS)
     with connection.cursor() as cursor, connection.wrap_database_errors:
-        if connection.vendor == "postgresql":
+        if isinstance(rows, pl.Series):
+            lines = pl.select(pl.format("{}\t{}\n", ids, rows))
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for part in rows.iter_slices(COPY_ROWS):
-                    copy.write(copy_text(part))
+                for part in lines.iter_slices(COPY_ROWS):
+                    copy.write(part.to_series().str.join("").item())
         else:
-            values: list[object] = [None] * (rows.height * rows.width)
-            for number, column in enumerate(rows):
-                values[number :: rows.width] = column.to_list()
-            row, size = f"({', '.join('?' * rows.width)})", INSERT_ROWS * rows.width
-            for start in range(0, len(values), size):
-                some = values[start : start + size]
-                marks = ", ".join([row] * (len(some) // rows.width))
+            rows[::width] = ids.to_list()
+            row, size = f"({', '.join('?' * width)})", INSERT_ROWS * width
+            for start in range(0, len(rows), size):
+                some = rows[start : start + size]
+                marks = ", ".join([row] * (len(some) // width))
                 connection.connection.execute(f"INSERT INTO {target} VALUES {marks}", some)
 
 
@@ -86,12 +92,11 @@ def read(rows: QuerySet[LogRecord], columns: Collection[str] = SCHEMA) -> pl.Dat
 
 def trim() -> Iterator[int]:
     """Delete the sealed rows that are older than the window. Yield each transaction's count."""
-    ids = LogRecord.objects.values_list("id", flat=True)
-    if newest_outside := ids.order_by("-id")[RotationPolicy.load().window :].first():
-        surplus = ids.filter(id__lte=min(newest_outside, RecordCounter.read().sealed_id))
-        oldest = LogRecord.objects.filter(id__in=surplus.order_by("id")[:MAX_TABLE_BATCH])
-        while deleted := oldest.delete()[0]:
-            yield deleted
+    counter = RecordCounter.read()
+    last_id = min(counter.last_id - RotationPolicy.load().window, counter.sealed_id)
+    surplus = LogRecord.objects.filter(id__lte=last_id).order_by("id").values("id")
+    while deleted := LogRecord.objects.filter(id__in=surplus[:MAX_TABLE_BATCH]).delete()[0]:
+        yield deleted
 
 
 def delete_copies(segment: Segment) -> None:

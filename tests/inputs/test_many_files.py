@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.inputs import collector as collector_module
-from pipeline.inputs import readers
+from pipeline.inputs import pieces
 from pipeline.inputs.together import Share, parse_together
 from pipeline.models import SourceStatus
 from pipeline.parsing.parser import Flush, Options, parse
@@ -71,7 +71,7 @@ def test_busy_files_share_a_batch_and_each_line_is_stored_once(
         rival.run()
         write(2, 3)
         collector.run()  # Its positions are stale.
-    monkeypatch.setattr(readers, "parse", Mock(side_effect=AssertionError))
+    monkeypatch.setattr(pieces, "parse", Mock(side_effect=AssertionError))
     write(4, 5)
     collector.run()
     assert len(stored()) == 18

@@ -232,10 +232,10 @@ def test_copytruncate_before_the_first_batch_is_stored_repeats_nothing(
     append(log, text(numbered(0, count)))
     with closing(LogFile(str(log))) as file:
         slow = FileReader(file, resume(file, new_path=str(log)), "", Options())
-        batch = slow.cut(Flush.ALL, skip=0, state={})
+        batch, _ = slow.cut(Flush.ALL)
         shutil.copy(log, log.with_name("a.log.1"))
         log.write_text("")
         collector.run()
         with suppress(StalePosition):
-            slow.commit(batch.parsed, slow.prepare(batch))
+            slow.commit(batch)
     assert stored() == numbered(0, count)

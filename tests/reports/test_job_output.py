@@ -97,7 +97,7 @@ def test_the_slower_of_two_collectors_stores_nothing(db, monkeypatch):
 def test_output_waits_if_its_records_cannot_be_stored(db, monkeypatch):
     job = printed("kept\n")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("pipeline.storage.table.insert", lambda rows: 1 / 0)
+        patch.setattr("pipeline.storage.table.insert", lambda *_: 1 / 0)
         log_job_output()
     log_job_output()
     assert logged(job, "raw") == [("kept",)]

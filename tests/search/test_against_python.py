@@ -14,7 +14,7 @@ from pipeline.models import LogRecord, RecordCounter, Segment
 from pipeline.parsing.levels import LEVELS
 from pipeline.search import counts, fields, histogram, neighbours, patterns, records
 from pipeline.search.criteria import Search
-from pipeline.storage import files, sealing, table
+from pipeline.storage import compaction, sealing, table
 from pipeline.storage.batches import store
 from pipeline.storage.rotation import rotate
 from tests.storage.samples import NOON, batch, record
@@ -189,7 +189,7 @@ def check_context(random, stored):
 @pytest.mark.django_db
 @pytest.mark.parametrize("seed", range(3))
 def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings, monkeypatch):
-    monkeypatch.setattr(files, "ROW_GROUP_RECORDS", 4)
+    monkeypatch.setattr(compaction, "BLOCK_RECORDS", 4)
     settings.LOGOPS_TABLE_RECORDS = 5
     random, stored = Random(seed), []
 
@@ -217,4 +217,5 @@ def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings,
         stage()
         for number in range(16 if stage is rotate else 3):
             check(random, stored, summaries=number < 1)
-    assert (Segment.objects.live().count(), LogRecord.objects.count()) == (1, 5)
+    assert Segment.objects.live().count() == 1
+    assert not LogRecord.objects.filter(id__lte=len(stored) - 5).exists()

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.django_db
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(files, "ROW_GROUP_RECORDS", 2)
+    monkeypatch.setattr(compaction, "BLOCK_RECORDS", 2)
     monkeypatch.setattr(compaction, "SMALL_BYTES", 0)
 
 
