@@ -20,7 +20,7 @@ from pipeline.paths import absolute, is_protected, printable
 from pipeline.storage.disk import MIB
 
 # Nobody waits behind it, so a batch can be larger than the collector's. Memory is the bound.
-BATCH_BYTES = 57 * MIB // SIDE_BY_SIDE
+BATCH_BYTES = 48 * MIB // max(2, SIDE_BY_SIDE)
 
 
 def expand(paths: list[str]) -> Iterator[str]:

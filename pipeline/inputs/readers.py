@@ -23,7 +23,7 @@ from pipeline.storage.disk import MIB
 
 PROBE = 64 * 1024  # Enough text to judge the length of its lines.
 MIN_BACKLOG = 4 * MAX_TABLE_BATCH  # Fewer records are not worth a segment of their own.
-MAX_BACKLOG = 150_000  # With short lines, memory follows the records rather than the bytes.
+MAX_BACKLOG = 135_000  # With short lines, memory follows the records rather than the bytes.
 GUESS_RECORDS = 100  # Enough to foresee how a batch ends.
 
 
@@ -108,7 +108,8 @@ class Reader:
         """
         under_way: deque[tuple[Piece, Place, Future[Batch]]] = deque()
         while True:
-            while len(under_way) < SIDE_BY_SIDE and (piece := self.whole_backlog_piece()):
+            # With one more in line, no thread has to wait for its next piece to be read.
+            while len(under_way) <= SIDE_BY_SIDE and (piece := self.whole_backlog_piece()):
                 coming = start(piece.batch)
                 self.go_to(piece.likely_end(int(GUESS_RECORDS * self.record_bytes())))
                 under_way.append((piece, self.place, coming))

@@ -10,9 +10,8 @@ from typing import TypeVar
 import polars as pl
 
 MIN_SHARE = 8000  # Fewer rows do not repay a thread's fixed costs.
-# Batches in the making, of about 100 MB each. With one to spare, no core waits for the next.
-SIDE_BY_SIDE = min(pl.thread_pool_size() + 1, 5)
-AHEAD = 4
+SIDE_BY_SIDE = min(pl.thread_pool_size(), 4)  # Batches that are made at once.
+AHEAD = 4  # Batches that wait to be stored.
 
 Result = TypeVar("Result")
 

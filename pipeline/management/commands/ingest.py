@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,9 @@ from pipeline.parser_options import add_parser_arguments, options_from_arguments
 from pipeline.paths import printable
 from pipeline.storage.disk import waiting_for_room
 
+# Polars gives memory back within a second, and each batch would pay to have it mapped again.
+KEEP_FREED_MEMORY = "dirty_decay_ms:10000,oversize_threshold:0"
+
 
 class Command(BaseCommand):
     help = "Store the records in log files. Run again, it adds only what is new."
@@ -22,6 +26,7 @@ class Command(BaseCommand):
         parser.add_argument("--source", default="", help="the records' source; by default the path")
 
     def handle(self, *, paths: list[str], source: str, **given: Any) -> None:
+        os.environ.setdefault("_RJEM_MALLOC_CONF", KEEP_FREED_MEMORY)  # Before Polars is loaded.
         from pipeline.inputs.ingestion import Ingestion, expand, size_of
 
         options = options_from_arguments(given)
