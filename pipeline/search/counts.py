@@ -123,7 +123,7 @@ def tally_by(
             if summary is not None:
                 size = pl.col("count").cast(pl.Int64).sum()
                 yield counted(summary, by, size).collect(engine="in-memory")
-        for some in in_groups(group, fitted, to_the_end=True, flat=not keys):
+        for some in in_groups(group, fitted, "all" if keys else "a total"):
             yield snapshot.gather(search, some, lambda matches: counted(matches, by))
 
     with take_snapshot() as snapshot:

@@ -119,7 +119,7 @@ def binned(search: Search, value: pl.Expr) -> pl.DataFrame:
 
     with take_snapshot() as snapshot:
         bins = in_bins(snapshot.waiting(search, value)).collect()
-        for group in in_groups(snapshot.segments(search), search, to_the_end=True):
+        for group in in_groups(snapshot.segments(search), search, "all"):
             more = snapshot.gather(search, group, in_bins)
             both = bins.vstack(more).group_by("bin")
             bins = both.agg(pl.sum("count", "sum"), pl.min("min"), pl.max("max"))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from itertools import compress, groupby
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 from django.db import connection, transaction
@@ -173,15 +173,16 @@ def failing_the_search() -> Iterator[None]:
 
 
 def in_groups(
-    segments: Sequence[Segment], search: Search, *, to_the_end: bool = False, flat: bool = False
+    segments: Sequence[Segment], search: Search, needs: Literal["some", "all", "a total"] = "some"
 ) -> Iterator[list[Segment]]:
-    """Groups start small and grow: slowly, unless the caller will need them all.
+    """Groups start small and grow: slowly, if the caller may stop early.
 
-    If the caller's memory stays `flat` however much it reads, time is what bounds them.
+    A total takes no more memory however much is read, so its groups may be larger.
     """
-    most_growth = 16 if to_the_end else 2
+    most_growth = 2 if needs == "some" else 16
+    is_cheap = needs == "a total" and effort(search.tree) <= MAX_EFFORT
     passes = sum(len(condition.meta.root_names()) for condition in search.conditions)
-    most = GROUP_BYTES * (4 if flat and effort(search.tree) <= MAX_EFFORT else 1) // max(1, passes)
+    most = GROUP_BYTES * (4 if is_cheap else 1) // max(1, passes)
     group: list[Segment] = []
     size = room = 0
     for segment in segments:
