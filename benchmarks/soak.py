@@ -147,13 +147,9 @@ def soak(site: Any, seconds: float) -> bool:
     log.touch()
     site.up("--watch", log)
     api = Api(site)
-    # A slot loads Polars at its first rotation, which would otherwise come after the warm-up.
-    rotations = api("POST", "jobs", [{"type": "storage.rotate_cold_files"}] * 2)
     for number in range(SCHEDULES):
         schedule = {"name": f"schedule {number}", "type": "bench.single", "overlap": "allow"}
         api("POST", "schedules", schedule | {"every": 1 + number % 10})
-    for job in rotations:
-        api.wait_for(job["id"])
 
     clients, since = Clients(api, log, seconds), datetime.now(UTC)
     with ThreadPoolExecutor(1) as pool:

@@ -9,6 +9,7 @@ from django.conf import settings
 from logops.processes.supervisor import Roles, Supervisor
 
 SYSTEM_SLOTS = 2
+SYSTEM_GROWTH = 40 << 20  # A rotation takes more, and only the end of its process gives it back.
 
 
 def add_address_options(parser: ArgumentParser) -> None:
@@ -51,5 +52,7 @@ def workers(queues: list[str]) -> Roles:
     jobs = partial(
         run_worker, queues or [DEFAULT_QUEUE], name="jobs", slots=settings.LOGOPS_WORKERS
     )
-    system = partial(run_worker, [SYSTEM_QUEUE], name="system", slots=SYSTEM_SLOTS)
+    system = partial(
+        run_worker, [SYSTEM_QUEUE], name="system", slots=SYSTEM_SLOTS, max_growth=SYSTEM_GROWTH
+    )
     return {"worker": jobs} if queues else {"worker": jobs, "system worker": system}

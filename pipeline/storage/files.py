@@ -130,15 +130,11 @@ def verify(segment: Segment, *, trust_recent: bool = False) -> None:
     with failing_to_be("read", segment):
         name, expected = segment.name, segment.checksum
         trusted = trust_recent and remembered_checksum(name, place().version(name)) == expected
-        if not trusted and checksum_of(name) != expected:
+        if not trusted and place().checksum(name) != expected:
             raise fault(segment, DAMAGED)
-
-
-def checksum_of(name: str) -> int:
-    return zlib.crc32(place().read(name))
 
 
 @functools.lru_cache(maxsize=10_000)
 def remembered_checksum(name: str, version: Hashable) -> int:
     """Parquet can decode a flipped bit, so a file is checked before a search relies on it."""
-    return checksum_of(name)
+    return place().checksum(name)

@@ -3,6 +3,7 @@
 import functools
 import os
 import time
+import zlib
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -13,6 +14,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 TRUST_SECONDS = 600  # How long a process relies on its last check of an unchanged file.
+PART_BYTES = 64 << 10
 S3_RETRIES = 2
 S3_TIMEOUTS = {"connect_timeout": "2s", "timeout": "20s"}
 
@@ -27,6 +29,14 @@ class Folder:
 
     def read(self, name: str) -> bytes:
         return self.locate(name).read_bytes()
+
+    def checksum(self, name: str) -> int:
+        """Part by part, as each thread's heap would keep the room for a whole file."""
+        value = 0
+        with self.locate(name).open("rb") as file:
+            while part := file.read(PART_BYTES):
+                value = zlib.crc32(part, value)
+        return value
 
     def version(self, name: str) -> Hashable:
         """Changes when the file may have. A failing disk flips a bit without changing any time."""
@@ -91,6 +101,10 @@ class Bucket:
     def read(self, name: str) -> bytes:
         with as_os_error():
             return self.client.get(name).bytes().to_bytes()
+
+    def checksum(self, name: str) -> int:
+        with as_os_error():
+            return zlib.crc32(self.client.get(name).bytes())
 
     def version(self, name: str) -> Hashable:
         """An object store guards against rot itself, and each look would cost a request."""

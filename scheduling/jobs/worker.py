@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import psutil
 from celery import bootsteps, current_app, platforms, signals
 from celery.exceptions import SecurityWarning
 from django.db import connections
@@ -24,18 +25,23 @@ WORKER_NAME = "_LOGOPS_WORKER_NAME"
 logger = logging.getLogger(__name__)
 
 
-def run_worker(queues: list[str], *, name: str, slots: int) -> None:
-    """Run a Celery worker until it is told to stop."""
+def run_worker(queues: list[str], *, name: str, slots: int, max_growth: int | None = None) -> None:
+    """Run a Celery worker until it is told to stop.
+
+    A pool process that has grown by `max_growth` bytes is replaced once it has no job.
+    """
     from celery.apps import worker as program
 
     # Celery's "Warm shutdown" lines ignore `quiet`.
     program.safe_say = lambda *_: None  # type: ignore[attr-defined]
     # As root, Celery warns at length. A crontab that is moved here often has to run as root.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    most_kib = max_growth and (psutil.Process().memory_info().rss + max_growth) // 1024
     worker = current_app.Worker(
         hostname=f"{name}@{os.uname().nodename}",
         queues=queues,
         concurrency=slots,
+        max_memory_per_child=most_kib,
         quiet=True,
         without_gossip=True,
         without_mingle=True,

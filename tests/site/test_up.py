@@ -53,6 +53,21 @@ def test_up_runs_tasks_follows_files_and_stops_cleanly(any_site):
     ]
 
 
+def test_the_process_that_ran_a_rotation_ends_and_so_gives_its_memory_back(site):
+    site.run("generate", "--count=30000")
+    up = site.up()
+    wait_for_another_run(site)
+    family = descendants(up)
+    site.run("jobs", "submit", "storage.rotate_cold_files", "--wait")
+
+    wait_until(lambda: sum(not each.is_running() for each in family) == 1)
+    family = descendants(up)
+    wait_for_another_run(site)
+    wait_for_another_run(site)
+    assert all(each.is_running() for each in family)  # Light tasks end no process.
+    assert not re.search("Traceback|WARNING|ERROR", site.output())
+
+
 def test_killed_roles_come_back_and_a_killed_up_leaves_no_orphans(site):
     up = site.up()
     wait_for_another_run(site)
