@@ -7,6 +7,7 @@ and one that was overtaken while it looked records nothing.
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import Error, transaction
 from django.db.models import Q
@@ -117,6 +118,8 @@ def record(
     turn = {} if rule.kind.local_key else {"checked_at": now}
     if not AlertRule.objects.select_for_update().filter(pk=rule.pk, enabled=True, **turn).first():
         return
+    if quiet := ended and no_longer_watched(rule, set(ended)):  # That is no recovery to tell.
+        sql.execute("UPDATE scheduling_alert SET announced_at = NULL WHERE id {among}", [quiet])
     sql.execute("UPDATE scheduling_alert SET resolved_at = %s WHERE id {among}", [now, ended])
     # Trouble that is back before anyone heard of its end is the same alert.
     lingering = dict(rule.alerts.with_recovery_to_announce().values_list("key", "pk"))
@@ -136,6 +139,24 @@ def record(
     Alert.objects.bulk_create(map(row, new), batch_size=BATCH, ignore_conflicts=True)
     if rule.type:
         submit_job(rule, [each for each in new if each.key != "error"], now)
+
+
+def no_longer_watched(rule: AlertRule, ended: set[int]) -> list[int]:
+    """The alerts whose subject has been paused, deleted or excluded from the rule."""
+    enabled = {
+        model._meta.model_name: set(
+            map(str, model._default_manager.filter(enabled=True).values_list("pk", flat=True))
+        )
+        for model in apps.get_models()
+        if hasattr(model, "enabled")
+    }
+    quiet = []
+    for pk, key, subject in rule.alerts.open().values_list("pk", "key", "subject"):
+        kind, _, row = key.partition(":")
+        is_off = kind in enabled and row not in enabled[kind]
+        if pk in ended and (is_off or not rule.covers(subject)):
+            quiet.append(pk)
+    return quiet
 
 
 def submit_job(rule: AlertRule, new: list[Finding], now: datetime) -> None:

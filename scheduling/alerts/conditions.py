@@ -188,6 +188,7 @@ def streaks(limit: int, now: datetime) -> Iterator[tuple[str, str, int, str, int
     for task in TaskState.objects.filter(last_outcome="FAILED"):
         since = task.last_success_at or horizon
         dead = Job.objects.dead().filter(type=task.id, schedule=None, finished_at__gt=since)
+        dead = dead.filter(slot=None)  # Those with a slot were a deleted schedule's.
         if jobs := list(dead.order_by("-finished_at").values_list("pk", "error")[:limit]):
             yield f"task:{task.id}", task.id, *jobs[0], len(jobs)
 

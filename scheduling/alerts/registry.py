@@ -16,7 +16,7 @@ BY_NAME = {"only": "", "exclude": ""}  # The parameters of a condition whose sub
 
 
 class Finding(NamedTuple):
-    key: str  # The same for as long as it is the same trouble.
+    key: str  # The same for as long as the trouble is. MODEL:PK for a row that can be disabled.
     subject: str  # The name that rules and silences match.
     text: str
     path: str  # The page that shows the trouble.

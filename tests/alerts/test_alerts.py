@@ -25,6 +25,7 @@ from scheduling.models import (
     Process,
     Schedule,
     Silence,
+    TaskState,
 )
 from scheduling.schedules.editing import create_schedule
 from tests.support.api import client_with
@@ -92,6 +93,25 @@ def test_flaky_job_is_quiet_and_a_lasting_failure_alerts_reminds_and_recovers(cl
     assert recovery.is_good_news
     prune(timezone.now() + timedelta(days=40))
     assert not Alert.objects.exists() and not Message.objects.exists()
+
+
+@pytest.mark.parametrize("fate", ["paused", "deleted", "excluded"])
+def test_failing_schedule_that_is_no_longer_watched_is_not_said_to_recover(clock, fate):
+    rule("failing")
+    mended = schedule("mended")
+    ended(schedule(), "FAILED"), ended(mended, "FAILED")
+    Job.objects.update(type="test.add", slot=clock.now)
+    TaskState.objects.update_or_create(id="test.add", defaults={"last_outcome": "FAILED"})
+    clock.run()
+    {
+        "paused": lambda: Schedule.objects.filter(name="backup").update(enabled=False),
+        "deleted": lambda: Schedule.objects.filter(name="backup").delete(),
+        "excluded": lambda: AlertRule.objects.update(exclude="backup"),
+    }[fate]()
+    ended(mended, "COMPLETED")
+    [recovery] = clock.run()
+    assert "mended" in recovery.body and "backup" not in recovery.body
+    assert not Alert.objects.open().exists()
 
 
 def test_outage_is_one_short_message(clock):
