@@ -31,6 +31,10 @@ def announce(now: datetime) -> None:
     if not (Alert.objects.open().exists() or Alert.objects.with_recovery_to_announce().exists()):
         return
     channels = list(Channel.objects.filter(enabled=True))
+    ended = Alert.objects.with_recovery_to_announce()
+    for rule in AlertRule.objects.filter(pk__in=ended.values("rule")):
+        if not (rule.notify and any(goes_to(rule, each) for each in channels)):
+            ended.filter(rule=rule).update(announced_at=None)  # Kept, it would be stale news.
     state = AlertState.objects.filter(pk=1)
     last = state.values_list("announced_at", flat=True).first()
     if not channels or (last and last <= now < last + BETWEEN_MESSAGES):

@@ -41,6 +41,13 @@ class Channel(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def save(self, **options: Any) -> None:
+        # On the way back too: a delivery that was under way may have put its message back since.
+        if not (self.enabled and Channel.objects.filter(pk=self.pk, enabled=True).exists()):
+            waiting = Message.objects.filter(channel=self.pk, due_at__isnull=False)
+            waiting.update(due_at=None, error="Dropped, as the channel was disabled.")
+        super().save(**options)
+
 
 class AlertRule(models.Model):
     name = models.CharField(max_length=200, unique=True)

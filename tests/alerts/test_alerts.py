@@ -154,6 +154,26 @@ def test_alert_that_no_channel_could_hear_is_sent_once_one_can(clock):
     assert len(clock.run()) == 1
 
 
+def test_channel_that_is_enabled_again_gets_no_old_news(clock):
+    rule("failing")
+    backup, channel = schedule(), Channel.objects.get()
+    ended(backup, "FAILED")
+    clock.run()
+    channel.save()
+    assert Message.objects.get().due_at
+
+    channel.enabled = False
+    channel.save()
+    ended(backup, "COMPLETED")
+    clock.run()
+    channel.enabled = True
+    channel.save()
+    assert (clock.run(), sending.claim_due(clock.now)) == ([], [])
+
+    ended(backup, "FAILED")
+    assert clock.run() == sending.claim_due(clock.now) != []
+
+
 def test_job_that_is_stuck_before_it_starts_alerts_with_the_reason(clock):
     rule("waiting_job", duration="20s")
     submit("test.add")
