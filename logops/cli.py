@@ -62,7 +62,9 @@ def main() -> None:
     except Exception as error:
         if "--traceback" in arguments:
             raise
-        fail(explain(error), 1)
+        from django.core.management import CommandError
+
+        fail(explain(error), error.returncode if isinstance(error, CommandError) else 1)
 
 
 def run(arguments: list[str]) -> None:
@@ -98,10 +100,13 @@ def run_command(arguments: list[str]) -> None:
 
     from logops.database import prepare_database
 
-    if arguments[0] in get_commands().keys() - WITHOUT_DATABASE and "--help" not in arguments:
-        prepare_database()
+    command, *rest = arguments
+    if command in get_commands():
+        if command not in WITHOUT_DATABASE and "--help" not in rest:
+            prepare_database()
+        rest.insert(0, "--traceback")  # So Django leaves a CommandError for `main` to report.
     BaseCommand.suppressed_base_arguments = RARE_OPTIONS
-    execute_from_command_line(["logops", *arguments])
+    execute_from_command_line(["logops", command, *rest])
 
 
 def explain(error: Exception) -> str:
@@ -109,10 +114,12 @@ def explain(error: Exception) -> str:
     from django.core.management import CommandError
     from django.db import OperationalError
 
+    if isinstance(error, CommandError):
+        return str(error)
     cause = str(error).strip().partition("\n")[0]
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ImproperlyConfigured | CommandError | OSError):
+    if isinstance(error, ImproperlyConfigured | OSError):
         return cause
     if isinstance(error, OperationalError):
         return f"Cannot use the database: {cause}"

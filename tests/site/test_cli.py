@@ -57,6 +57,17 @@ def test_bad_setting_gives_one_line_that_names_the_cause(empty_site, name, value
     assert cause in line and "hunter2" not in line
 
 
+def test_failing_command_speaks_as_logops_and_keeps_its_lines_and_status(empty_site):
+    code = "from django.core.management import *; raise CommandError('a\\nb', returncode=7)"
+    plain = empty_site.run("shell", "-c", code, check=False)
+    traced = empty_site.run("shell", "-c", code, "--traceback", check=False)
+    misused = empty_site.run("cron", check=False)
+
+    assert (plain.returncode, plain.stderr) == (7, "logops: a\nb\n")
+    assert traced.stderr.startswith("Traceback")
+    assert (misused.returncode, misused.stderr[:18]) == (2, "usage: logops cron")
+
+
 def test_variables_of_others_pass_and_slips_at_the_prompt_get_a_plain_answer(empty_site):
     empty_site.env |= {"LOGOPS_PORT": "8000", "LOGOPS_SERVICE_HOST": "a", "LOGOPS_TOKEN": "b"}
 
