@@ -22,7 +22,7 @@ from logops import __version__
 from logops.accounts import password_file
 from logops.backup import archive, occupancy, tables
 from logops.backup.archive import Manifest
-from logops.backup.unpacking import unpacking
+from logops.backup.unpacking import close_journal, is_committed, unpacking
 from logops.data_folder import setup_lock
 from logops.database import migrate
 from pipeline.inputs.positions import position_host
@@ -43,26 +43,32 @@ def restore(path: Path, *, warn: Callable[[str], None]) -> Manifest:
         refuse_newer(manifest)
         if connection.vendor == "sqlite":
             Path(connection.settings_dict["NAME"]).touch(mode=0o600)
-        # SQLite changes its schema in a transaction only if the checks were off before it began.
-        with connection.constraint_checks_disabled(), transaction.atomic():
-            drop_unused_tables()
-            with unpacking(backup, manifest) as store_marker:
-                then = MigrationExecutor(connection).migrate(manifest.migrations).apps
-                load_tables(backup, manifest, then)
-                take_over_positions(then, warn)
-                then.get_model("pipeline.RecordCounter").objects.update(store_marker=store_marker)
-                # Or searches would take each file for one that was changed after it was written.
-                then.get_model("pipeline.Segment").objects.update(changed_at=timezone.now())
+        if not is_committed(manifest):
+            fill(backup, manifest, warn)
     password_file().unlink(missing_ok=True)  # That admin has been replaced.
     migrate()
     for segment in Segment.objects.filter(name__in=manifest.left_out):
         warn(f"The backup lacks the segment {segment}. Records lost: {count_out(segment):,}.")
+    close_journal()
     if manifest.time_zone != settings.TIME_ZONE:
         warn(
             f"The time zone was {manifest.time_zone}, and here it is {settings.TIME_ZONE}. "
             "To keep it, set LOGOPS_TIME_ZONE before you start logops."
         )
     return manifest
+
+
+def fill(backup: ZipFile, manifest: Manifest, warn: Callable[[str], None]) -> None:
+    # SQLite changes its schema in a transaction only if the checks were off before it began.
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        drop_unused_tables()
+        with unpacking(backup, manifest) as store_marker:
+            then = MigrationExecutor(connection).migrate(manifest.migrations).apps
+            load_tables(backup, manifest, then)
+            take_over_positions(then, warn)
+            then.get_model("pipeline.RecordCounter").objects.update(store_marker=store_marker)
+            # Or searches would take each file for one that was changed after it was written.
+            then.get_model("pipeline.Segment").objects.update(changed_at=timezone.now())
 
 
 def refuse_newer(manifest: Manifest) -> None:

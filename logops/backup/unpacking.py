@@ -3,16 +3,19 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from zipfile import ZipFile
 
 import msgspec
 from django.conf import settings
 from django.core.management import CommandError
+from django.db import connection
 
 from logops.backup import archive
 from logops.backup.archive import Manifest
 from logops.data_folder import write_private
+from pipeline.models import RecordCounter
 from pipeline.storage.availability import new_marker
 from pipeline.storage.places import place, sync
 
@@ -20,6 +23,9 @@ from pipeline.storage.places import place, sync
 class Journal(msgspec.Struct):
     """What a restore is about to write. If it is killed, the next one clears that away."""
 
+    made_at: datetime  # Of the backup.
+    database: str
+    marker: str
     store: str
     segments: list[str]
     artifacts: list[str]
@@ -29,6 +35,34 @@ def journal_path() -> Path:
     return settings.LOGOPS_DATA_DIR / "restore.journal"
 
 
+def this_database() -> str:
+    return "{HOST}:{PORT}/{NAME}".format_map(connection.settings_dict)
+
+
+def read_journal() -> Journal | None:
+    """That of another database is no guide: its restore may have committed, and use the files."""
+    if not journal_path().exists():
+        return None
+    journal = msgspec.json.decode(journal_path().read_bytes(), type=Journal)
+    return journal if journal.database == this_database() else None
+
+
+def is_committed(manifest: Manifest) -> bool:
+    """Whether a restore of this backup was killed when only its last steps were left."""
+    journal = read_journal()
+    return (
+        journal is not None
+        and journal.made_at == manifest.made_at
+        and RecordCounter._meta.db_table in connection.introspection.table_names()
+        and RecordCounter.objects.filter(store_marker=journal.marker).exists()
+    )
+
+
+def close_journal() -> None:
+    journal_path().unlink(missing_ok=True)
+    sync(journal_path().parent)
+
+
 @contextmanager
 def unpacking(backup: ZipFile, manifest: Manifest) -> Iterator[str]:
     """Give the store's marker: a new one, so that no host can take the old store for this one."""
@@ -36,7 +70,14 @@ def unpacking(backup: ZipFile, manifest: Manifest) -> Iterator[str]:
     undo()
     refuse_used_folders(manifest, root)
     artifacts = [str(root / path) for path in manifest.artifacts]
-    journal = Journal(settings.LOGOPS_SEGMENT_URL, [marker, *manifest.segments], artifacts)
+    journal = Journal(
+        manifest.made_at,
+        this_database(),
+        marker,
+        settings.LOGOPS_SEGMENT_URL,
+        manifest.segments,
+        artifacts,
+    )
     draft = journal_path().with_suffix(".new")
     write_private(draft, msgspec.json.encode(journal).decode())
     draft.replace(journal_path())
@@ -54,9 +95,6 @@ def unpacking(backup: ZipFile, manifest: Manifest) -> Iterator[str]:
         with suppress(CommandError):
             undo()
         raise
-    # Before the commit: a journal that outlived it could have files deleted that are in use.
-    journal_path().unlink()
-    sync(journal_path().parent)
 
 
 def unpack_artifact(backup: ZipFile, path: str, target: Path) -> None:
@@ -84,19 +122,19 @@ def refuse_used_folders(manifest: Manifest, artifacts: Path) -> None:
 
 
 def undo() -> None:
-    if not journal_path().exists():
+    """Only for a database that is known to be unused."""
+    if not (journal := read_journal()):
         return
-    journal = msgspec.json.decode(journal_path().read_bytes(), type=Journal)
     # With other settings, these files are in nobody's way, and the keys may not fit.
     if journal.store == settings.LOGOPS_SEGMENT_URL:
         with using_the_store():
-            for name in journal.segments:
+            for name in [journal.marker, *journal.segments]:
                 place().delete(name)
     for path in map(Path, journal.artifacts):
         path.unlink(missing_ok=True)
         with suppress(OSError):
             path.parent.rmdir()
-    journal_path().unlink()
+    close_journal()
 
 
 @contextmanager

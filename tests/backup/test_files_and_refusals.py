@@ -251,13 +251,16 @@ def test_a_restore_that_fails_or_is_killed_leaves_nothing_in_the_way(backup, emp
     assert not [*data.glob("segments/*"), *data.glob("artifacts/*")]
     assert not rows(site, "SELECT name FROM sqlite_master")
 
-    dies = f"""import os; from pathlib import Path; from logops.backup import restoring
-restoring.load_tables = lambda *_: os._exit(9)
+    for last_step in ["connection._commit", "migrate"]:  # Just before the commit, and after it.
+        dies = f"""import os; from pathlib import Path; from logops.backup import restoring
+restoring.{last_step} = lambda: os.kill(os.getpid(), 9)
 restoring.restore(Path({str(backup)!r}), warn=print)"""
-    assert site.run("shell", "-c", dies, check=False).returncode == 9
-    assert list(data.glob("artifacts/*"))
+        killed = site.run("shell", "-c", dies, check=False)
+        assert killed.returncode == -9, killed.stderr
+        assert list(data.glob("artifacts/*"))
 
     site.run("restore", backup)
+    assert not list(data.glob("restore.*"))
     assert len(list(data.glob("segments/*"))) == 2  # With the marker.
     assert rows(site, "SELECT status FROM scheduling_job") == [("RUNNING",)]
 
