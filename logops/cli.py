@@ -104,7 +104,8 @@ def run_command(arguments: list[str]) -> None:
     if command in get_commands():
         if command not in WITHOUT_DATABASE and "--help" not in rest:
             prepare_database()
-        rest.insert(0, "--traceback")  # So Django leaves a CommandError for `main` to report.
+        # With this, Django leaves a CommandError for `main` to report. Subcommands refuse it.
+        rest = ["--traceback", *(word for word in rest if word != "--traceback")]
     BaseCommand.suppressed_base_arguments = RARE_OPTIONS
     execute_from_command_line(["logops", command, *rest])
 

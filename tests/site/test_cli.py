@@ -60,7 +60,7 @@ def test_bad_setting_gives_one_line_that_names_the_cause(empty_site, name, value
 def test_failing_command_speaks_as_logops_and_keeps_its_lines_and_status(empty_site):
     code = "from django.core.management import *; raise CommandError('a\\nb', returncode=7)"
     plain = empty_site.run("shell", "-c", code, check=False)
-    traced = empty_site.run("shell", "-c", code, "--traceback", check=False)
+    traced = empty_site.run("jobs", "show", 1, "--traceback", check=False)
     misused = empty_site.run("cron", check=False)
 
     assert (plain.returncode, plain.stderr) == (7, "logops: a\nb\n")
