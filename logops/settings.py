@@ -198,6 +198,10 @@ REST_FRAMEWORK = {
         "logops.api.parsers.FormParser",
         "rest_framework.parsers.MultiPartParser",
     ],
+    "DEFAULT_RENDERER_CLASSES": [
+        "rest_framework.renderers.JSONRenderer",
+        "logops.api.browsing.BrowsableAPIRenderer",
+    ],
     "DEFAULT_SCHEMA_CLASS": "logops.api.openapi.conventions.Operation",
 }
 SPECTACULAR_SETTINGS = {

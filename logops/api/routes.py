@@ -1,4 +1,5 @@
 from functools import partial
+from typing import Any
 
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
@@ -9,6 +10,7 @@ from rest_framework.viewsets import ViewSet
 
 import pipeline.api
 import scheduling.api
+from logops.api.browsing import may_open
 from logops.overview import overview
 from scheduling.access import may
 
@@ -21,6 +23,10 @@ class RootView(APIRootView):
 
     name = "API"
     needs = {"get": None}
+
+    def get(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        routes = super().get(request, *args, **kwargs).data
+        return Response({name: url for name, url in routes.items() if may_open(request, url)})
 
 
 class OverviewViewSet(ViewSet):

@@ -144,4 +144,4 @@ def test_registry_lists_a_task_that_has_only_the_decorator(admin_client):
 def test_browsable_api_renders(admin_client, path):
     url = f"/api/v1/{path.format(tasks.add.submit().pk)}"
 
-    assert admin_client.get(url, headers={"Accept": "text/html"}).status_code in (200, 405)
+    assert admin_client.get(url, headers={"Accept": "text/html"}).status_code == 200

@@ -153,7 +153,7 @@ def test_calendar_is_checked_and_cannot_be_deleted_while_in_use(send, admin_clie
 def test_browsable_api_renders(clock, admin_client, path):
     url = SCHEDULES + path.format(schedule_of(every="1h").pk)
 
-    assert admin_client.get(url, headers={"Accept": "text/html"}).status_code in (200, 405)
+    assert admin_client.get(url, headers={"Accept": "text/html"}).status_code == 200
 
 
 def test_time_that_the_clocks_skip_is_refused(clock, admin_client):
