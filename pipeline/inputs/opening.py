@@ -22,6 +22,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 ARRAY_OF_OBJECTS = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
 MAX_ARRAY_BYTES = 256 << 20
+PART_BYTES = 1 << 20
 
 # What opening or reading raises for a missing, unreadable, cut-off or damaged file.
 READ_ERRORS = (OSError, EOFError, zlib.error, zstd.ZstdError)
@@ -60,6 +61,20 @@ def open_input(path: str) -> Iterator[io.BufferedIOBase]:
     piped = path == STANDARD_INPUT
     with open(sys.stdin.fileno(), "rb", closefd=False) if piped else Path(path).open("rb") as file:
         yield decompressed(file)
+
+
+def read_up_to(
+    size: int, stream: io.BufferedIOBase, start: bytes
+) -> tuple[bytes, Exception | None]:
+    """Add to `start` part by part, so that what lies before a damaged spot is given with it."""
+    parts, length, damage = [start], len(start), None
+    try:
+        while length < size and (part := stream.read1(PART_BYTES)):
+            parts.append(part)
+            length += len(part)
+    except READ_ERRORS as error:
+        damage = error
+    return b"".join(parts), damage
 
 
 def cause(error: Exception) -> str:

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from pipeline.inputs.log_file import LogFile
-from pipeline.inputs.opening import READ_ERRORS
+from pipeline.inputs.opening import read_up_to
 from pipeline.inputs.pieces import Batch, Piece, Place, Step
 from pipeline.inputs.positions import StalePosition, move
 from pipeline.models import FilePosition
@@ -186,7 +186,7 @@ class FileReader(Reader):
         if self.detached or self.damage or len(self.pending) >= size:
             return
         if self.file.compressed:
-            self.decompress(size)
+            self.pending, self.damage = read_up_to(size, self.file.content, self.pending)
         else:
             # Reading the few pending bytes again is far cheaper than joining them to the rest.
             data = self.file.read(self.place.offset, size)
@@ -195,17 +195,6 @@ class FileReader(Reader):
                 raise StalePosition
             self.pending = data
         self.written_at = self.file.written_at
-
-    def decompress(self, size: int) -> None:
-        parts, length = [self.pending], len(self.pending)
-        try:
-            # Part by part, so that what lies before a damaged spot is kept.
-            while length < size and (part := self.file.content.read1(MIB)):
-                parts.append(part)
-                length += len(part)
-        except READ_ERRORS as error:
-            self.damage = error
-        self.pending = b"".join(parts)
 
     def waiting(self) -> int:
         length = 0 if self.detached else self.file.estimated_length()

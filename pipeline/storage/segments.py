@@ -74,7 +74,7 @@ def describe(records: pl.DataFrame) -> Segment:
 
 
 def in_time_order(records: pl.DataFrame) -> pl.DataFrame:
-    """Sorted, each row group covers a short time, and a search can skip most of them."""
+    """Sorted, the records compress better, and a page's few lie together in the file."""
     return records if records["time"].is_sorted() else records.sort("time", "id")
 
 

@@ -32,6 +32,16 @@ def test_records_are_printed_in_file_order_and_counted_by_format(tmp_path, capsy
     assert "1 plain" in summary
 
 
+def test_the_whole_lines_before_a_cut_are_printed_and_the_cut_is_reported(tmp_path, capsys):
+    path = tmp_path / "a.log.gz"
+    path.write_bytes(gzip.compress(b"first\nsecond\nthird line", compresslevel=0)[:-12])
+
+    with pytest.raises(CommandError, match=r"a\.log\.gz: Compressed file ended"):
+        call_command("parse", str(path))
+
+    assert [record["raw"] for record in printed(capsys)[0]] == ["first", "second"]
+
+
 def test_standard_input_is_read_and_no_database_is_made(tmp_path, monkeypatch):
     monkeypatch.setenv("LOGOPS_DATA_DIR", str(tmp_path))
     monkeypatch.delenv("DJANGO_SETTINGS_MODULE")

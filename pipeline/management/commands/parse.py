@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from pipeline.inputs.opening import READ_ERRORS, STANDARD_INPUT, cause, open_input
+from pipeline.inputs.opening import READ_ERRORS, STANDARD_INPUT, cause, open_input, read_up_to
 from pipeline.parser_options import add_parser_arguments, options_from_arguments
 from pipeline.paths import printable
 
@@ -73,11 +73,15 @@ def read(path: str, options: "Options") -> Iterator["pl.DataFrame"]:
         modified = None if path == STANDARD_INPUT else Path(path).stat().st_mtime
         data, state, flush = b"", dict[str, Any](), Flush.NONE
         while flush is Flush.NONE:
-            chunk = file.read1(CHUNK) if modified is None else file.read(CHUNK)
-            data, flush = data + chunk, Flush.NONE if chunk else Flush.ALL
+            held = len(data)
+            # A pipe's lines are printed as they come.
+            data, damage = read_up_to(held + (1 if modified is None else CHUNK), file, data)
+            flush = Flush.LINES if damage else Flush.NONE if len(data) > held else Flush.ALL
             written_at = datetime.fromtimestamp(modified, UTC) if modified else datetime.now(UTC)
             frame, consumed, state = parse(
                 data, options, state=state, written_at=written_at, flush=flush
             )
             data = data[consumed:]
             yield frame
+            if damage:
+                raise damage
