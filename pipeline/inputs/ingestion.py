@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
 
 from pipeline.inputs.discovery import fits, tree
-from pipeline.inputs.log_file import LogFile
+from pipeline.inputs.log_file import LogFile, file_id_at
 from pipeline.inputs.opening import STANDARD_INPUT
-from pipeline.inputs.positions import StalePosition, resume
+from pipeline.inputs.positions import StalePosition, host_positions, resume
 from pipeline.inputs.readers import FileReader, Reader
 from pipeline.inputs.streams import StreamReader
 from pipeline.parsing.frame import field
@@ -47,6 +48,15 @@ def size_of(path: str) -> int:
     with suppress(OSError):
         return 0 if path == STANDARD_INPUT else Path(path).stat().st_size
     return 0
+
+
+def bytes_after_each(inputs: list[tuple[str, int]]) -> list[int]:
+    """About how much is left to store in the inputs that follow each, given paths and sizes."""
+    stored = dict(host_positions().values_list("file_id", "offset").exclude(file_id=None))
+    # An offset counts decompressed bytes, so it may pass the size.
+    unread = [max(0, size - stored.get(file_id_at(path), 0)) for path, size in inputs]
+    total = sum(unread)
+    return [total - so_far for so_far in accumulate(unread)]
 
 
 class Ingestion:

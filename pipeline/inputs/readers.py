@@ -8,14 +8,13 @@ from concurrent.futures import Future
 from contextlib import closing
 
 import polars as pl
-from django.conf import settings
 from django.utils import timezone
 
 from pipeline.inputs.log_file import LogFile
 from pipeline.inputs.opening import read_up_to
 from pipeline.inputs.pieces import Batch, Piece, Place, Step
 from pipeline.inputs.positions import StalePosition, move
-from pipeline.models import FilePosition
+from pipeline.models import FilePosition, RotationPolicy
 from pipeline.parsing.parser import Flush, Options
 from pipeline.parsing.threads import SIDE_BY_SIDE, ahead, start
 from pipeline.storage.batches import MAX_TABLE_BATCH
@@ -42,6 +41,7 @@ class Reader:
         self.stored_records = 0
         self.stored_bytes = 0
         self.later_bytes = 0  # What other inputs will store after this one.
+        self.table_records = 0  # Loaded before cutting, as the thread that cuts has no database.
         # Is given the records' `extra`, in their transaction.
         self.on_batch: Callable[[pl.Series], object] = lambda _: None
 
@@ -71,6 +71,7 @@ class Reader:
 
         `flush` says what to do with an open record at the end of the input.
         """
+        self.table_records = RotationPolicy.load().window
         batch, more = self.cut(flush)
         self.commit(batch)
         self.go_to(batch.step.end)
@@ -80,6 +81,7 @@ class Reader:
 
     def batches(self) -> Iterator[None]:
         """Store everything up to the end of the input. After a failure, the reader is of no use."""
+        self.table_records = RotationPolicy.load().window
         with closing(ahead(self.cut_all())) as coming:
             yield from map(self.commit, coming)
         self.reach_end()
@@ -146,7 +148,7 @@ class Reader:
     def plan(self) -> tuple[int, bool]:
         """Return the next batch's size in bytes, and whether it is too old for the table."""
         record_bytes = self.record_bytes()
-        window = record_bytes * settings.LOGOPS_TABLE_RECORDS
+        window = record_bytes * self.table_records
         surplus = self.waiting() - max(0, window - self.later_bytes)
         backlog = surplus >= record_bytes * MIN_BACKLOG
         # A little under a full batch, so that no text is parsed only to be put back.

@@ -74,7 +74,7 @@ def describe(records: pl.DataFrame) -> Segment:
 
 
 def in_time_order(records: pl.DataFrame) -> pl.DataFrame:
-    """Sorted, the records compress better, and a page's few lie together in the file."""
+    """The order of a fresh segment. Most batches arrive in it, and need no sorting."""
     return records if records["time"].is_sorted() else records.sort("time", "id")
 
 

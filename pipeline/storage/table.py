@@ -20,7 +20,7 @@ INSERT_ROWS = 500  # Each statement gives up the GIL, and must win it back from 
 COPY_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S%.6f"
 
-Rows = pl.Series | list[object]  # Lines for PostgreSQL, or all the values in a row for SQLite.
+Rows = pl.Series | list[object]  # Lines for PostgreSQL, or one flat list of values for SQLite.
 
 
 def as_rows(records: pl.DataFrame) -> Rows:

@@ -11,7 +11,7 @@ import pytest
 from django.core.management import call_command
 
 from pipeline.inputs import pieces, readers
-from pipeline.models import LogRecord, Segment
+from pipeline.models import LogRecord, RotationPolicy, Segment
 from pipeline.parsing import access
 from pipeline.storage.rotation import rotate
 from tests.parsing.reading import read
@@ -78,6 +78,26 @@ def test_the_batches_of_a_regular_file_are_each_made_once(log, monkeypatch):
     assert sum(call.args[1].height for call in prepare.call_args_list) == 1000
     assert Segment.objects.count() > 5
     assert 40 < LogRecord.objects.count() < 100
+
+
+def test_the_rotation_policy_says_how_much_of_a_backlog_becomes_rows(log):
+    RotationPolicy.objects.create(id=1, table_records=400)
+    log.write_text("".join(f"{line}\n" for line in requests(1000)))
+    call_command("ingest", log)
+
+    assert 350 < LogRecord.objects.count() < 450
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_files_that_are_already_stored_do_not_keep_new_records_from_the_table(log, pack):
+    lines = [f"{line}\n" for line in requests(3000)]
+    older = log.with_name("older.log")
+    older.write_bytes(pack("".join(lines[:2900]).encode()))
+    call_command("ingest", older)
+    log.write_text("".join(lines[2900:]))
+    call_command("ingest", log, older)
+
+    assert 40 < LogRecord.objects.filter(source=str(log)).count() < 60
 
 
 def test_access_lines_come_back_whole_from_segments_that_leave_their_text_out(log):

@@ -27,18 +27,16 @@ class Command(BaseCommand):
 
     def handle(self, *, paths: list[str], source: str, **given: Any) -> None:
         os.environ.setdefault("_RJEM_MALLOC_CONF", KEEP_FREED_MEMORY)  # Before Polars is loaded.
-        from pipeline.inputs.ingestion import Ingestion, expand, size_of
+        from pipeline.inputs.ingestion import Ingestion, bytes_after_each, expand, size_of
 
         options = options_from_arguments(given)
         inputs = [(path, size_of(path)) for path in expand(paths)]
         total = sum(size for _, size in inputs)
         started, done, records, problems = time.monotonic(), 0, 0, []
         with progress_bar(total) as show, waiting_for_room(say):
-            for path, size in inputs:
+            for (path, size), later in zip(inputs, bytes_after_each(inputs), strict=True):
                 label = printable(path)
-                ingestion = Ingestion(
-                    path, printable(source), options, later_bytes=total - done - size
-                )
+                ingestion = Ingestion(path, printable(source), options, later_bytes=later)
                 try:
                     for bytes_done in ingestion.run():
                         show(done + bytes_done)
