@@ -117,9 +117,7 @@ class AlertRuleAdmin(AuditedAdmin, SchedulingAdmin):
 
     def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         kwargs["widgets"] = {"channels": forms.CheckboxSelectMultiple}
-        form: Any = super().get_form(request, *args, **kwargs)
-        form.request = request
-        return form
+        return super().get_form(request, *args, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return super().has_change_permission(request) and (not obj or may_edit(request, obj))

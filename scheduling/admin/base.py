@@ -66,6 +66,11 @@ class SchedulingAdmin(admin.ModelAdmin):
         is_hidden = lookup.startswith("payload")
         return not is_hidden and super().lookup_allowed(lookup, value, request)
 
+    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, *args, **kwargs)
+        form.request = request
+        return form
+
     def page(self, request: HttpRequest, template: str, context: Any) -> TemplateResponse:
         frame = self.admin_site.each_context(request) | {"opts": self.opts, "media": self.media}
         return TemplateResponse(request, f"admin/scheduling/{template}", frame | context)

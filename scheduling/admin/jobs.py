@@ -76,11 +76,6 @@ class JobAdmin(HistoryAdmin):
     def has_retry_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm("scheduling.retry_job")
 
-    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, *args, **kwargs)
-        form.request = request
-        return form
-
     def save_model(self, request: HttpRequest, obj: Job, form: Any, change: bool) -> None:
         submit_all([obj], by=request.user.get_username())
 

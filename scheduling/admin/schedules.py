@@ -44,11 +44,6 @@ class ScheduleAdmin(ScheduleList):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["hidden_payload"]
 
-    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, *args, **kwargs)
-        form.request = request
-        return form
-
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.preview_view)
         return [path("preview/", view, name="scheduling_schedule_preview"), *super().get_urls()]
