@@ -36,8 +36,9 @@ def roles_of(supervisor):
 def test_up_runs_tasks_follows_files_and_stops_cleanly(any_site):
     log = any_site.folder / "app.log"
     log.write_text("first line\n")
-    up = any_site.up("--watch", log)
+    up = any_site.up("--watch", log, "--watch", f"syslog://127.0.0.1:{free_port()}")
     token = any_site.new_token()
+    assert not [each for each in psutil.Process(up.pid).memory_maps() if "polars" in each.path]
 
     wait_for_another_run(any_site)
     wait_until(lambda: any_site.get("/api/v1/logs/count?q=first", token)[1] == {"count": 1})

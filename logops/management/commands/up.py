@@ -1,11 +1,14 @@
 import fcntl
+import multiprocessing
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
+from django.db import connections
 
 from logops import demo
 from logops.accounts import prepare_accounts
@@ -74,5 +77,8 @@ def only_one_up() -> Iterator[None]:
 def add_sources(patterns: list[str]) -> None:
     from pipeline.inputs.sources import watch
 
-    for pattern in patterns:
-        watch(pattern)
+    # In a child: checking a source may run Polars, which would then hang in every role.
+    connections.close_all()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        for pattern in patterns:
+            child.submit(watch, pattern).result()
