@@ -1,6 +1,6 @@
 """How fast logs are stored, beside ClickHouse and rsyslog. Run: python -m benchmarks.ingest [LINES]
 
-Each time is that of a whole process, and the median of three. The comparison on PostgreSQL is
+Each time is that of a whole process, and the median of five. The comparison on PostgreSQL is
 made once, on a fifth of the lines.
 The peers are chdb from PyPI, and rsyslog with its PostgreSQL module (rsyslog-pgsql in Debian).
 """
@@ -20,7 +20,7 @@ from benchmarks.peers import rsyslog_ingest
 from tests.support.services import PostgreSQL
 
 LINES = 5_000_000
-TURNS = 3
+TURNS = 5
 
 
 class Run(NamedTuple):
