@@ -16,12 +16,12 @@ from pipeline.inputs.readers import FileReader, Reader
 from pipeline.inputs.streams import StreamReader
 from pipeline.parsing.frame import field
 from pipeline.parsing.parser import Options
-from pipeline.parsing.threads import SIDE_BY_SIDE
+from pipeline.parsing.threads import side_by_side
 from pipeline.paths import absolute, is_protected, printable
 from pipeline.storage.disk import MIB
 
-# Nobody waits behind it, so a batch can be larger than the collector's. Memory is the bound.
-BATCH_BYTES = 48 * MIB // max(2, SIDE_BY_SIDE)
+# Nobody waits behind it, so batches can be larger than the collector's. Memory is the bound.
+BYTES_AT_ONCE = 48 * MIB
 
 
 def expand(paths: list[str]) -> Iterator[str]:
@@ -89,7 +89,8 @@ class Ingestion:
                     return
 
     def batches(self, reader: Reader) -> Iterator[None]:
-        reader.max_batch_bytes, reader.later_bytes = BATCH_BYTES, self.later_bytes
+        reader.max_batch_bytes = BYTES_AT_ONCE // max(2, side_by_side())
+        reader.later_bytes = self.later_bytes
         self.readers.append(reader)
         return reader.batches()
 

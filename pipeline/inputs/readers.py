@@ -16,7 +16,7 @@ from pipeline.inputs.pieces import Batch, Piece, Place, Step
 from pipeline.inputs.positions import StalePosition, move
 from pipeline.models import FilePosition, RotationPolicy
 from pipeline.parsing.parser import Flush, Options
-from pipeline.parsing.threads import SIDE_BY_SIDE, ahead, start
+from pipeline.parsing.threads import ahead, side_by_side, start
 from pipeline.storage.batches import MAX_TABLE_BATCH
 from pipeline.storage.disk import MIB
 
@@ -111,7 +111,7 @@ class Reader:
         under_way: deque[tuple[Piece, Place, Future[Batch]]] = deque()
         while True:
             # With one more in line, no thread has to wait for its next piece to be read.
-            while len(under_way) <= SIDE_BY_SIDE and (piece := self.whole_backlog_piece()):
+            while len(under_way) <= side_by_side() and (piece := self.whole_backlog_piece()):
                 coming = start(piece.batch)
                 self.go_to(piece.likely_end(int(GUESS_RECORDS * self.record_bytes())))
                 under_way.append((piece, self.place, coming))
@@ -119,7 +119,7 @@ class Reader:
                 return
             piece, guess, coming = under_way[0]
             yield (batch := coming.result())
-            if batch.step.end != guess:
+            if batch.step.end != guess or not batch.step.consumed:
                 taken = (each.data[: end.offset - each.start.offset] for each, end, _ in under_way)
                 self.pending, self.place = b"".join((*taken, self.pending)), piece.start
                 return self.go_to(batch.step.end)

@@ -96,10 +96,12 @@ def wording(records: pl.DataFrame) -> pl.DataFrame:
 
 def rebuilt_line() -> pl.Expr:
     """Stored segments depend on this, so it is part of their format."""
-    names = ("client", "user", "written_time", "method", "path", "protocol", "status", "bytes")
+    names = ("user", "path", "referrer", "user_agent")
+    user, path, referrer, user_agent = (pl.col(name).fill_null("-") for name in names)
     return pl.format(
         '{} - {} [{}] "{} {} {}" {} {} "{}" "{}"{}',
-        *(pl.col(n).cast(pl.String).fill_null("-") for n in (*names, "referrer", "user_agent")),
+        *("client", user, "written_time", "method", path, "protocol", "status", "bytes"),
+        *(referrer, user_agent),
         pl.col("line_ending").fill_null(""),
     )
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 import polars as pl
 
 MIN_SHARE = 8000  # Fewer rows do not repay a thread's fixed costs.
-SIDE_BY_SIDE = min(pl.thread_pool_size(), 4)  # Batches that are made at once.
+MAX_SIDE_BY_SIDE = 4
 AHEAD = 4  # Batches that wait to be stored.
 
 Result = TypeVar("Result")
@@ -27,9 +27,14 @@ def in_parallel(work: Callable[[pl.Series], pl.DataFrame], column: pl.Series) ->
     return pl.concat(_pool("slices", pl.thread_pool_size()).map(work, slices), how="diagonal")
 
 
+def side_by_side() -> int:
+    """How many batches are made at once. Asking starts Polars' threads, so no import may ask."""
+    return min(pl.thread_pool_size(), MAX_SIDE_BY_SIDE)
+
+
 def start(work: Callable[[], Result]) -> Future[Result]:
     """Begin work on one of several batches."""
-    return _pool("batches", SIDE_BY_SIDE).submit(work)
+    return _pool("batches", side_by_side()).submit(work)
 
 
 def ahead(items: Iterator[Result]) -> Generator[Result, None, None]:

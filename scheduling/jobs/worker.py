@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import psutil
 from celery import bootsteps, current_app, platforms, signals
 from celery.exceptions import SecurityWarning
 from django.db import connections
@@ -30,6 +29,7 @@ def run_worker(queues: list[str], *, name: str, slots: int, max_growth: int | No
 
     A pool process that has grown by `max_growth` bytes is replaced once it has no job.
     """
+    import psutil
     from celery.apps import worker as program
 
     # Celery's "Warm shutdown" lines ignore `quiet`.
