@@ -21,7 +21,7 @@ from pipeline.paths import absolute, is_protected, printable
 from pipeline.storage.disk import MIB
 
 # Nobody waits behind it, so batches can be larger than the collector's. Memory is the bound.
-BYTES_AT_ONCE = 48 * MIB
+BYTES_AT_ONCE = 54 * MIB
 
 
 def expand(paths: list[str]) -> Iterator[str]:
@@ -89,7 +89,7 @@ class Ingestion:
                     return
 
     def batches(self, reader: Reader) -> Iterator[None]:
-        reader.max_batch_bytes = BYTES_AT_ONCE // max(2, side_by_side())
+        reader.max_batch_bytes = BYTES_AT_ONCE // side_by_side()
         reader.later_bytes = self.later_bytes
         self.readers.append(reader)
         return reader.batches()

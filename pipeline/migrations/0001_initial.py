@@ -202,10 +202,11 @@ class Migration(migrations.Migration):
                 ("file_bytes", models.BigIntegerField(default=0)),
                 ("checksum", models.BigIntegerField(default=0, help_text="The file's CRC-32.")),
                 (
-                    "omits_raw",
-                    models.BooleanField(
-                        default=False,
-                        help_text="Some records' text is rebuilt from their fields when it is read.",
+                    "omitted",
+                    models.JSONField(
+                        default=dict,
+                        editable=False,
+                        help_text="Columns left out of the file: the one value of each, or true if it is derived.",
                     ),
                 ),
                 (

@@ -28,8 +28,11 @@ def in_parallel(work: Callable[[pl.Series], pl.DataFrame], column: pl.Series) ->
 
 
 def side_by_side() -> int:
-    """How many batches are made at once. Asking starts Polars' threads, so no import may ask."""
-    return min(pl.thread_pool_size(), MAX_SIDE_BY_SIDE)
+    """How many batches are made at once: one more than the cores, as each has to wait at times.
+
+    Asking starts Polars' threads, so no import may ask.
+    """
+    return min(pl.thread_pool_size() + 1, MAX_SIDE_BY_SIDE)
 
 
 def start(work: Callable[[], Result]) -> Future[Result]:

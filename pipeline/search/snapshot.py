@@ -107,8 +107,8 @@ class Snapshot:
         apart = placed or effort(search.tree) > MAX_EFFORT
 
         def treatment(segment: Segment) -> object:
-            alone = apart or segment.id_offset or segment.pk in rows
-            return segment.pk if alone else shortcuts.layout_of(segment)
+            alone = apart or segment.pk in rows
+            return segment.pk if alone else (files.alike(segment), shortcuts.layout_of(segment))
 
         def matches_in(first: Segment, *alike: Segment) -> pl.LazyFrame:
             records = files.scan(first, *alike)

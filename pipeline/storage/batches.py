@@ -48,7 +48,8 @@ def prepare(source: str, frame: pl.DataFrame, *, backlog: bool) -> Commit:
         return partial(store_as_segment, source, encode(in_time_order(records)))
     if records.height > MAX_TABLE_BATCH:
         raise ValueError(f"A batch holds at most {MAX_TABLE_BATCH} records, not {records.height}.")
-    return partial(store_as_rows, source, records, table.as_rows(records))
+    size = sealing.text_bytes(records)
+    return partial(store_as_rows, source, records, table.as_rows(records), size)
 
 
 def store_nothing(advance: Advance) -> None:
@@ -66,7 +67,9 @@ def store_as_segment(source: str, encoded: Encoded, advance: Advance) -> None:
         segment.max_id += segment.id_offset
 
 
-def store_as_rows(source: str, records: pl.DataFrame, rows: table.Rows, advance: Advance) -> None:
+def store_as_rows(
+    source: str, records: pl.DataFrame, rows: table.Rows, size: int, advance: Advance
+) -> None:
     disk.check()
     with transaction.atomic():
         advance()
@@ -74,11 +77,13 @@ def store_as_rows(source: str, records: pl.DataFrame, rows: table.Rows, advance:
         if not counter.waiting_records:
             counter.waiting_since = timezone.now()
         counter.waiting_records += records.height
-        counter.waiting_bytes += sealing.text_bytes(records)
+        counter.waiting_bytes += size
         ids = records["id"] + take_ids(counter, source, records.height)
         table.insert(rows, ids)
         # The batch is stored even if sealing fails; the next batch or rotation tries again.
-        transaction.on_commit(lambda: seal_if_due(records.with_columns(ids), counter), robust=True)
+        transaction.on_commit(
+            lambda: seal_if_due(records.drop("id").hstack([ids]), counter), robust=True
+        )
 
 
 def take_ids(counter: RecordCounter, source: str, count: int) -> int:

@@ -11,8 +11,8 @@ import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
 from pipeline.models import Segment
-from pipeline.parsing import access, frame
-from pipeline.storage import availability
+from pipeline.parsing import frame
+from pipeline.storage import availability, omission
 from pipeline.storage.errors import SegmentError
 from pipeline.storage.places import place
 
@@ -48,12 +48,8 @@ def encode(segment: Segment, records: pl.DataFrame, block_records: int | None) -
     Compaction gives the size of a row group. Otherwise the file is the one quickest to write.
     """
     columns = records[SCHEMA.names()]
-    segment.omits_raw = "written_time" in records.columns and records["written_time"].count() > 0
-    if segment.omits_raw:
-        raw = pl.when(pl.col("written_time").is_null()).then("raw")
-        columns = records[[*SCHEMA, *access.WORDING]].with_columns(raw)
     if not block_records:
-        columns = columns[[column.name for column in columns if column.count()]]
+        columns, segment.omitted = omission.shorten(records, SCHEMA)
     content = io.BytesIO()
     columns.write_parquet(
         content,
@@ -79,19 +75,23 @@ def delete(segment: Segment) -> None:
         place().delete(segment.name)
 
 
+def alike(segment: Segment) -> object:
+    """Equal for segments that one scan can read."""
+    return segment.pk if segment.id_offset or "id" in segment.omitted else segment.omitted
+
+
 def scan(segment: Segment, *others: Segment) -> pl.LazyFrame:
-    """The records of segments that have one `id_offset`. Collect them inside `reading`."""
-    omits_raw = any(each.omits_raw for each in (segment, *others))
+    """The records of segments that are `alike`. Collect them inside `reading`."""
     records = pl.scan_parquet(
         [str(path_of(each)) for each in (segment, *others)],
-        schema={**SCHEMA, **access.WORDING} if omits_raw else SCHEMA,
+        schema=omission.schema_in_file(SCHEMA, segment.omitted),
         missing_columns="insert",
         glob=False,
         hive_partitioning=False,
         **place().scan_options,
     )
-    if omits_raw:
-        records = records.with_columns(pl.coalesce("raw", access.rebuilt_line())).select(*SCHEMA)
+    if segment.omitted:
+        records = omission.fill_in(records, segment.omitted).select(*SCHEMA)
     if segment.id_offset:
         return records.with_columns(pl.col("id") + segment.id_offset)
     return records

@@ -12,7 +12,7 @@ from django.db import Error, connection, transaction
 from django.utils import timezone
 
 from pipeline.models import Segment
-from pipeline.storage import availability, files
+from pipeline.storage import availability, files, omission
 
 GRACE = timedelta(minutes=10)  # Far longer than a search may use one snapshot of the catalogue.
 
@@ -59,8 +59,10 @@ def publishing(encoded: Encoded, *, arrived_by: datetime) -> Iterator[Segment]:
 
 def describe(records: pl.DataFrame) -> Segment:
     contents: dict[str, dict[str, int]] = {}
-    for source, level, count in records.group_by("source", "level").len().iter_rows():
-        contents.setdefault(source, {})[level] = count
+    only = omission.sole(records["source"])  # Grouping by it would cost three times as much.
+    counts = records.group_by(*([] if only else ["source"]), "level").len()
+    for each in counts.to_dicts():
+        contents.setdefault(only or each["source"], {})[each["level"]] = each["len"]
     bounds = records.select(
         min_time=pl.min("time"), max_time=pl.max("time"), min_id=pl.min("id"), max_id=pl.max("id")
     )

@@ -110,10 +110,10 @@ def test_access_lines_come_back_whole_from_segments_that_leave_their_text_out(lo
         return texts(), texts(r're:"\+0100\] .GET /p/7 "'), texts("bot/1 -/p/9", since=since)
 
     fresh = answers()
-    assert all(each.omits_raw for each in Segment.objects.live())
+    assert all("raw" in each.omitted for each in Segment.objects.live())
     rotate(seal_all=True)
 
-    assert not Segment.objects.live().get().omits_raw
+    assert not Segment.objects.live().get().omitted
     assert fresh == answers()
     assert fresh[:2] == (lines[::-1], [lines[7]])
     assert fresh[2] == [each for each in lines[::-1] if "Bot/1" in each and "/p/9" not in each]

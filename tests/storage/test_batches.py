@@ -171,3 +171,27 @@ def test_totals_count_each_record_once(tmp_path):
     assert (totals().records, totals().records_by_source) == (9, {"web": 5, "app": 4})
     assert totals().segment_bytes == sum(each.stat().st_size for each in tmp_path.glob("*/*"))
     assert totals().bytes_on_disk > totals().segment_bytes
+
+
+def test_what_a_fresh_segment_leaves_out_is_filled_in_when_it_is_read():
+    def entries(*seconds):
+        return batch(
+            *(record("x", second=each, fields={"host": "a", "app": ""}) for each in seconds)
+        )
+
+    store("one", entries(1, 2), backlog=True)
+    store("two", entries(4, 3), backlog=True)
+    for source in ("one", "two"):
+        store(source, entries(5))
+    sealing.seal(RecordCounter.read())
+
+    shared = {"format": "plain", "host": "a"}
+    assert [each.omitted for each in Segment.objects.order_by("pk")] == [
+        shared | {"source": "one", "id": True},
+        shared | {"source": "two"},
+        shared,
+    ]
+    assert [(each["id"], each["source"]) for each in found("host:a")] == [
+        *((6, "two"), (5, "one"), (3, "two"), (4, "two"), (2, "one"), (1, "one"))
+    ]
+    assert {repr(each["fields"]) for each in found("source:two")} == {"{'host': 'a', 'app': ''}"}
