@@ -1,7 +1,7 @@
 """How fast logs are stored, beside ClickHouse and rsyslog. Run: python -m benchmarks.ingest [LINES]
 
-Each time is that of a whole process, and the median of five. The comparison on PostgreSQL is
-made once, on a fifth of the lines.
+Each time is that of a whole process: the median of five turns beside ClickHouse, and of three for
+the other formats. The comparison on PostgreSQL is made once, on a fifth of the lines.
 The peers are chdb from PyPI, and rsyslog with its PostgreSQL module (rsyslog-pgsql in Debian).
 """
 
@@ -111,7 +111,7 @@ def main(log: Path, lines: int) -> None:
     access_rate = log.stat().st_size / beside_clickhouse(log, lines).seconds
     for name, layout in log_files.LAYOUTS.items():
         log_files.write(log, layout, lines)
-        rate = log.stat().st_size / median_low(ingest(log, lines) for _ in range(TURNS)).seconds
+        rate = log.stat().st_size / median_low(ingest(log, lines) for _ in range(3)).seconds
         share = f"{rate / access_rate:.2f}x the access log's"
         report(f"logops ingest, {name}", f"{rate / 1e6:.0f} MB/s, {share}")
     beside_rsyslog(log_files.write(log, log_files.access, lines // 5), lines // 5)

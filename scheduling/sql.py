@@ -1,5 +1,5 @@
-"""Hand-written SQL for the few statements that run for every job, where the ORM costs more than
-the database does. They are written once for both databases; what differs is here."""
+"""Hand-written SQL for the few statements that run for every job or batch, where the ORM costs
+more than the database does. They are written once for both databases; what differs is here."""
 
 import json
 import time

@@ -21,7 +21,7 @@ from pipeline.paths import absolute, is_protected, printable
 from pipeline.storage.disk import MIB
 
 # Nobody waits behind it, so batches can be larger than the collector's. Memory is the bound.
-BYTES_AT_ONCE = 54 * MIB
+BYTES_AT_ONCE = 60 * MIB
 
 
 def expand(paths: list[str]) -> Iterator[str]:

@@ -7,15 +7,15 @@ Storing those without the line takes half the work.
 import polars as pl
 
 # The usual line. Each part is in a form that the regex engine matches without ever going back.
-_WHO = r"(?P<client>[0-9A-Za-z:][0-9A-Za-z.:-]*) - (?P<user>[!-~]+)"
-_TIME, _METHOD, _PROTOCOL = "[0-9][ -Z_a-z]+", "[A-Z]+", "HTTP/[0-9.]+"
+_CLIENT, _USER, _IN_TIME = "[0-9A-Za-z:][0-9A-Za-z.:-]*", "[!-~]+", "[ -Z_a-z]"
+_METHOD, _PROTOCOL = "[A-Z]+", "HTTP/[0-9.]+"
 USUAL_START = (
-    rf"{_WHO} \[(?P<time>{_TIME})\] "
+    rf"(?P<client>{_CLIENT}) - (?P<user>{_USER}) \[(?P<time>[0-9]{_IN_TIME}+)\] "
     rf'"(?P<method>{_METHOD}) (?P<path>[^ "]+) (?P<protocol>{_PROTOCOL})"'
 )
 
 WORDING = dict.fromkeys(("written_time", "line_ending"), pl.String())
-_STAMP_LENGTH = len(" [01/Jan/2025:00:00:00 +0000] ")
+_TIME_LENGTH = len("01/Jan/2025:00:00:00 +0000")
 MIN_LINES = 500  # Fewer are read sooner by the pattern.
 _SAMPLES = 9
 
@@ -42,24 +42,24 @@ def mostly_combined(lines: pl.Series) -> bool:
     if len(lines) < MIN_LINES:
         return False
     sample = lines.gather_every(len(lines) // _SAMPLES + 1)
-    return 2 * sample.str.contains(rf'^{_WHO} \[[^"]*"[^"]*" [^"]* "').sum() > len(sample)
+    return 2 * sample.str.contains(rf'^{_CLIENT} - [^"]*"[^"]*" [^"]* "').sum() > len(sample)
 
 
 def read_combined(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
     """The groups that the usual pattern and `read_tail` give, and for which lines they hold."""
     names = ("start", "request", "response", "referrer", "between", "user_agent", "ending")
     parts = _split(lines, '"', *names)
-    start, who, ending = pl.col("start"), pl.col("who"), pl.col("ending")
+    start, visit, ending = pl.col("start"), pl.col("visit"), pl.col("ending")
+    space = parts["start"].str.find(" ", literal=True)
     parts = parts.hstack(_split(parts["request"], " ", "method", "path", "protocol")).with_columns(
-        who=start.str.head(-_STAMP_LENGTH),
-        stamp=start.str.tail(_STAMP_LENGTH),
-        space=start.str.find(" ", literal=True),
+        client=start.str.head(pl.lit(space)),
+        visit=start.str.slice(pl.lit(space)),  # ` - user [time] `
         size=pl.col("response").str.slice(len(" 200 ")).str.head(-1),
         own_ending=pl.when(ending != "").then(ending),
     )
     fits = pl.all_horizontal(
-        who.str.contains(f"^{_WHO}$"),
-        _repeating_fit(parts["stamp"], rf" \[{_TIME}\] "),
+        pl.col("client").str.contains(f"^{_CLIENT}$"),
+        _repeating_fit(parts["visit"], rf" - {_USER} \[[0-9]{_IN_TIME}{{{_TIME_LENGTH - 1}}}\] "),
         _repeating_fit(parts["method"], _METHOD),
         pl.col("path") != "",
         _repeating_fit(parts["protocol"], _PROTOCOL),
@@ -70,11 +70,11 @@ def read_combined(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
         ~lines.str.contains_any(["\\", "\x1b"]),  # An escape, or a colour.
     )
     is_lossless = pl.all_horizontal(pl.col("referrer", "user_agent") != "", pl.col("size") != "-")
+    named = pl.when(~visit.str.starts_with(" - - ")).then(visit)
     groups = parts.select(
-        *("method", "path", "protocol", "referrer", "user_agent"),
-        client=who.str.head("space"),
-        user=who.str.slice(pl.col("space") + len(" - ")),
-        time=pl.col("stamp").str.slice(len(" ["), _STAMP_LENGTH - len(" [] ")),
+        *("client", "method", "path", "protocol", "referrer", "user_agent"),
+        user=named.str.slice(len(" - ")).str.head(-_TIME_LENGTH - len(" [] ")),
+        time=visit.str.slice(-_TIME_LENGTH - len("] "), _TIME_LENGTH),
         status=pl.col("response").str.slice(1, 3),
         bytes=_size(pl.col("size")),
         trailer=_trailer(pl.col("own_ending")),

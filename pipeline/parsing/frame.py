@@ -147,7 +147,7 @@ def _nulls(name: str, dtype: pl.DataType) -> pl.Series:
 
 
 def distinct(texts: pl.Series) -> list[str]:
-    return [text for text in texts.unique().to_list() if text is not None]
+    return [text for text in texts.unique().to_list() if text is not None] if texts.count() else []
 
 
 def member(name: str, value: pl.Expr) -> pl.Expr:

@@ -258,7 +258,6 @@ def _level(records: pl.DataFrame) -> pl.Expr:
         word: SPELLINGS.get(word.strip().lower().removesuffix(".0").removesuffix("."))
         for word in distinct(records["level"])
     }
-    stated = pl.col("level").replace_strict(words, default=None, return_dtype=SCHEMA["level"])
     status = pl.col("status")
     request = pl.any_horizontal(pl.col("client", "method", "path").is_not_null())
     implied = (
@@ -267,4 +266,7 @@ def _level(records: pl.DataFrame) -> pl.Expr:
         .when(status >= 400).then(level("warning"))
         .otherwise(level("info"))
     )  # fmt: skip
-    return pl.coalesce(stated, implied) if words else implied
+    if not words:
+        return implied
+    stated = pl.col("level").replace_strict(words, default=None, return_dtype=SCHEMA["level"])
+    return pl.coalesce(stated, implied)

@@ -6,14 +6,14 @@ from functools import partial
 
 import polars as pl
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 
-from pipeline.models import RecordCounter, SourceTotal
+from pipeline.models import RecordCounter
 from pipeline.storage import disk, sealing, table
 from pipeline.storage.errors import SegmentError
 from pipeline.storage.segments import Encoded, encode, in_time_order, publishing
 from pipeline.storage.table import MAX_TABLE_BATCH
+from scheduling import sql
 
 __all__ = ["MAX_TABLE_BATCH", "Commit", "prepare", "store"]
 
@@ -90,8 +90,11 @@ def take_ids(counter: RecordCounter, source: str, count: int) -> int:
     """Count the records in, saving the locked counter. Return the id before their first."""
     counter.last_id += count
     counter.save()
-    if not SourceTotal.objects.filter(source=source).update(records=F("records") + count):
-        SourceTotal.objects.create(source=source, records=count)
+    sql.execute(
+        """INSERT INTO pipeline_sourcetotal (source, records) VALUES (%s, %s) ON CONFLICT (source)
+        DO UPDATE SET records = pipeline_sourcetotal.records + excluded.records""",
+        [source, count],
+    )
     return counter.last_id - count
 
 
