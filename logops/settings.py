@@ -154,8 +154,8 @@ if database_url := env.url_of(["postgresql", "postgres", "sqlite"], "LOGOPS_DATA
 else:
     database = {"ENGINE": "django.db.backends.sqlite3", "NAME": LOGOPS_DATA_DIR / "logops.sqlite3"}
 if database["ENGINE"] == "django.db.backends.sqlite3":
-    # With larger pages, and room to hold those of a whole batch, records go in a quarter sooner.
-    pragmas = ("page_size=16384", "cache_spill=512", "journal_mode=WAL", "synchronous=FULL")
+    # Larger pages, and room for a whole batch's, speed up records. Past 8 KiB, jobs pay dearly.
+    pragmas = ("page_size=8192", "cache_spill=1024", "journal_mode=WAL", "synchronous=FULL")
     database["OPTIONS"] = {
         "init_command": "; ".join(f"PRAGMA {each}" for each in pragmas),
         "transaction_mode": "IMMEDIATE",
