@@ -191,7 +191,7 @@ def check_context(random, stored):
 def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings, monkeypatch):
     monkeypatch.setattr(compaction, "BLOCK_RECORDS", 4)
     settings.LOGOPS_TABLE_RECORDS = 5
-    random, stored = Random(seed), []
+    random, stored, row_ids = Random(seed), [], []
 
     def tidy():
         """The field that a tidy record lacks."""
@@ -206,6 +206,8 @@ def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings,
             store(source, batch(*entries), backlog=backlog)
             for entry in entries:
                 stored.append(entry | {"id": len(stored) + 1, "source": source})
+                if not backlog:
+                    row_ids.append(len(stored))
 
     def seal():
         assert sealing.seal(RecordCounter.read())
@@ -218,4 +220,5 @@ def test_results_equal_a_python_filter_at_every_stage_of_storage(seed, settings,
         for number in range(16 if stage is rotate else 3):
             check(random, stored, summaries=number < 1)
     assert Segment.objects.live().count() == 1
-    assert not LogRecord.objects.filter(id__lte=len(stored) - 5).exists()
+    kept = LogRecord.objects.order_by("id").values_list("id", flat=True)
+    assert list(kept) == [each for each in row_ids if each > len(stored) - 5]
