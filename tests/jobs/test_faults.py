@@ -23,12 +23,14 @@ def test_submission_succeeds_while_the_broker_is_down_and_the_job_runs_later(sit
         api.wait_for(api.submit("test.add"))
 
         broker.stop()
+        # Its status says nothing yet: a slot woken before the outage may still claim it.
         job = api.submit("test.add", {"a": 1})
-        assert api.job(job)["status"] == "PENDING"
+        assert "Cannot reach the broker, so jobs will wait for it" in site.output()
         shutil.rmtree(broker.folder / "data", ignore_errors=True)
         broker.start()
 
         assert api.wait_for(job, timeout=60)["result"] == 1
+        assert api.wait_for(api.submit("test.add", {"a": 2}), timeout=60)["result"] == 2
 
 
 def test_database_outage_fails_no_healthy_job(tmp_path):
