@@ -34,30 +34,30 @@ class Lane:
     limit: int | None
 
 
-# Steps through the index from one lane's head to the next.
+# Steps through the index from one lane's head to the next. The steps carry all that is wanted, as
+# PostgreSQL expects 100 lanes, and to join so many it would read the whole of a modest table.
 LANE_HEADS = """
-    WITH RECURSIVE head(id) AS (
-        SELECT (
+    WITH RECURSIVE head AS (
+        SELECT queue, type, priority, run_at FROM scheduling_job WHERE id = (
             SELECT id FROM scheduling_job WHERE status = 'PENDING' AND queue = %s
             ORDER BY type, priority, run_at, id LIMIT 1
         )
         UNION ALL
-        SELECT COALESCE((
+        SELECT job.queue, job.type, job.priority, job.run_at
+        FROM head JOIN scheduling_job job ON job.id = COALESCE((
             SELECT id FROM scheduling_job
-            WHERE status = 'PENDING' AND queue = job.queue AND type = job.type
-                AND priority > job.priority
+            WHERE status = 'PENDING' AND queue = head.queue AND type = head.type
+                AND priority > head.priority
             ORDER BY priority, run_at, id LIMIT 1
         ), (
             SELECT id FROM scheduling_job
-            WHERE status = 'PENDING' AND queue = job.queue AND type > job.type
+            WHERE status = 'PENDING' AND queue = head.queue AND type > head.type
             ORDER BY type, priority, run_at, id LIMIT 1
         ))
-        FROM head JOIN scheduling_job job ON job.id = head.id
     )
-    SELECT job.priority, job.run_at, job.type,
-        (SELECT concurrency FROM scheduling_taskstate WHERE id = job.type)
-    FROM head JOIN scheduling_job job ON job.id = head.id
-    WHERE NOT EXISTS (SELECT 1 FROM scheduling_queue WHERE name = %s AND paused)
+    SELECT priority, run_at, type,
+        (SELECT concurrency FROM scheduling_taskstate WHERE id = head.type)
+    FROM head WHERE NOT EXISTS (SELECT 1 FROM scheduling_queue WHERE name = %s AND paused)
 """
 
 CLAIM = """
