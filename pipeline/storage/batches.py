@@ -48,8 +48,7 @@ def prepare(source: str, frame: pl.DataFrame, *, backlog: bool) -> Commit:
         return partial(store_as_segment, source, encode(in_time_order(records)))
     if records.height > MAX_TABLE_BATCH:
         raise ValueError(f"A batch holds at most {MAX_TABLE_BATCH} records, not {records.height}.")
-    size = sealing.text_bytes(records)
-    return partial(store_as_rows, source, records, table.as_rows(records), size)
+    return partial(store_as_rows, source, records, table.as_rows(records))
 
 
 def store_nothing(advance: Advance) -> None:
@@ -67,10 +66,9 @@ def store_as_segment(source: str, encoded: Encoded, advance: Advance) -> None:
         segment.max_id += segment.id_offset
 
 
-def store_as_rows(
-    source: str, records: pl.DataFrame, rows: table.Rows, size: int, advance: Advance
-) -> None:
+def store_as_rows(source: str, records: pl.DataFrame, rows: table.Rows, advance: Advance) -> None:
     disk.check()
+    size = sealing.text_bytes(records)
     with transaction.atomic():
         advance()
         counter = RecordCounter.lock()

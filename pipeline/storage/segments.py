@@ -59,7 +59,7 @@ def publishing(encoded: Encoded, *, arrived_by: datetime) -> Iterator[Segment]:
 
 def describe(records: pl.DataFrame) -> Segment:
     contents: dict[str, dict[str, int]] = {}
-    only = omission.sole(records["source"])  # Grouping by it would cost three times as much.
+    only = omission.sole(records["source"])  # Grouping by it would cost twice as much.
     counts = records.group_by(*([] if only else ["source"]), "level").len()
     for each in counts.to_dicts():
         contents.setdefault(only or each["source"], {})[each["level"]] = each["len"]

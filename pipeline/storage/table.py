@@ -15,6 +15,7 @@ from pipeline.storage.files import SCHEMA
 
 MAX_TABLE_BATCH = 5_000  # Rows a transaction: bounds how long others wait for SQLite's one writer.
 COLUMNS = ("id", "time", "source", "level", "message", "raw", "format", "fields")
+WRITTEN = "id, time, source, level, own_message, raw, format, fields"  # `message` is generated.
 COPY_ROWS = 1_000  # PostgreSQL takes in one part of a batch while the next is made.
 INSERT_ROWS = 500  # Each statement gives up the GIL, and must win it back from the parser's thread.
 COPY_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
@@ -49,8 +50,7 @@ def copy_lines(rows: pl.DataFrame) -> pl.Series:
 
 
 def insert(rows: Rows, ids: pl.Series) -> None:
-    names = ", ".join(COLUMNS).replace("message", "own_message")
-    target, width = f"{LogRecord._meta.db_table} ({names})", len(COLUMNS)
+    target, width = f"{LogRecord._meta.db_table} ({WRITTEN})", len(COLUMNS)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if isinstance(rows, pl.Series):
             lines = pl.select(pl.format("{}\t{}\n", ids, rows))
