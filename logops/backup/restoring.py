@@ -27,8 +27,8 @@ from logops.data_folder import setup_lock
 from logops.database import migrate
 from pipeline.inputs.positions import position_host
 from pipeline.models import Segment
-from pipeline.storage.retention import count_out
 from scheduling import sql
+from scheduling.management.terminal import actor
 from scheduling.models.processes import LEASE
 
 
@@ -47,8 +47,10 @@ def restore(path: Path, *, warn: Callable[[str], None]) -> Manifest:
             fill(backup, manifest, warn)
     password_file().unlink(missing_ok=True)  # That admin has been replaced.
     migrate()
-    for segment in Segment.objects.filter(name__in=manifest.left_out):
-        warn(f"The backup lacks the segment {segment}. Records lost: {count_out(segment):,}.")
+    if lost := list(Segment.objects.live().filter(name__in=manifest.left_out)):
+        from pipeline.storage.salvage import give_up  # Loads Polars.
+
+        warn(f"The backup was made with --skip-damaged.\n{give_up(lost, by=actor())}")
     close_journal()
     if manifest.time_zone != settings.TIME_ZONE:
         warn(

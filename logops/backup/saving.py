@@ -23,8 +23,8 @@ from pipeline.search.snapshot import take_snapshot
 from pipeline.storage import files
 from pipeline.storage.errors import SegmentError, StoreUnavailable
 from pipeline.storage.places import place
+from pipeline.storage.salvage import in_words
 from pipeline.storage.segments import holding
-from scheduling.management.terminal import cell
 from scheduling.models import Job
 
 # Every other table is taken whole.
@@ -70,9 +70,8 @@ def back_up(
                 raise
             except SegmentError as error:
                 if not skip_damaged:
-                    raise SegmentError(f"{error} Put it back, or use --skip-damaged.") from error
-                times = f"{cell(segment.min_time)} to {cell(segment.max_time)}"
-                warn(f"{error} Records left out: {segment.records:,}, of {times}.")
+                    raise SegmentError(f"{error} --skip-damaged leaves it out.") from error
+                warn(f"{error} It is left out. {in_words(segment)}.")
                 left_out.append(segment.name)
                 records -= segment.records
             else:
@@ -127,5 +126,5 @@ def save_segment(backup: ZipFile, segment: Segment) -> None:
     with files.failing_to_be("read", segment):
         content = place().read(segment.name)
     if zlib.crc32(content) != segment.checksum:
-        raise files.fault(segment, files.DAMAGED)
+        raise files.loss(segment)
     backup.writestr(archive.segment_entry(segment.name), content)

@@ -10,3 +10,7 @@ class StoreUnavailable(SegmentError):
     def __init__(self, problem: str, retry_after: int) -> None:
         super().__init__(problem)
         self.retry_after = retry_after
+
+
+class SegmentLost(SegmentError):
+    """Its file is gone, or is not what was written. Trying again will not help."""

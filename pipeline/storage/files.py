@@ -13,7 +13,7 @@ from polars.exceptions import PanicException, PolarsError
 from pipeline.models import Segment
 from pipeline.parsing import frame
 from pipeline.storage import availability, omission
-from pipeline.storage.errors import SegmentError
+from pipeline.storage.errors import SegmentError, SegmentLost
 from pipeline.storage.places import place
 
 FORMAT_VERSION = 1
@@ -32,6 +32,11 @@ def fault(segment: Segment, problem: str) -> SegmentError:
     return SegmentError(f"Segment {path_of(segment)} {problem}.")
 
 
+def loss(segment: Segment, problem: str = DAMAGED) -> SegmentLost:
+    remedy = "Put it back from a backup, or run `logops verify --give-up`."
+    return SegmentLost(f"{fault(segment, problem)} {remedy}")
+
+
 @contextmanager
 def failing_to_be(done: str, segment: Segment) -> Iterator[None]:
     """Blame an OSError on the store if that is unavailable, and otherwise on the segment."""
@@ -39,7 +44,8 @@ def failing_to_be(done: str, segment: Segment) -> Iterator[None]:
         yield
     except OSError as error:
         availability.check()
-        raise fault(segment, f"cannot be {done}: {error.strerror}") from error
+        kind = loss if isinstance(error, FileNotFoundError) else fault
+        raise kind(segment, f"cannot be {done}: {error.strerror}") from error
 
 
 def encode(segment: Segment, records: pl.DataFrame, block_records: int | None) -> bytes:
@@ -131,7 +137,7 @@ def verify(segment: Segment, *, trust_recent: bool = False) -> None:
         name, expected = segment.name, segment.checksum
         trusted = trust_recent and remembered_checksum(name, place().version(name)) == expected
         if not trusted and place().checksum(name) != expected:
-            raise fault(segment, DAMAGED)
+            raise loss(segment)
 
 
 @functools.lru_cache(maxsize=10_000)

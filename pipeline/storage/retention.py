@@ -74,10 +74,14 @@ def count_out(segment: Segment) -> int:
         counter.deletions += 1
         counter.save()
         entry.update(deletion=counter.deletions)
-        for source, count in records_by_source([segment]).items():
-            SourceTotal.objects.filter(source=source).update(records=F("records") - count)
-            # Or the source's rate would be short by what was deleted.
-            measured = SourceStatistics.objects.filter(name=source)
-            measured.update(measured_records=F("measured_records") - count)
+        recount(segment, -1)
         SourceTotal.objects.filter(records=0).delete()
     return segment.records
+
+
+def recount(segment: Segment, sign: int) -> None:
+    for source, count in records_by_source([segment]).items():
+        SourceTotal.objects.filter(source=source).update(records=F("records") + sign * count)
+        # Or the source's rate would be off by as much.
+        measured = SourceStatistics.objects.filter(name=source)
+        measured.update(measured_records=F("measured_records") + sign * count)

@@ -108,11 +108,12 @@ def test_a_damaged_segment_fails_the_backup_or_on_request_is_named_and_left_out(
     call_command("backup", filled, "--skip-damaged")
     assert damaged.name in capsys.readouterr().err
     restored = site.run("restore", filled)
-    assert f"{damaged.name}. Records lost: 50." in restored.stderr
-    [(kept,)] = rows(site, "SELECT records FROM pipeline_sourcetotal")
-    assert kept == Segment.objects.exclude(pk=damaged.pk).get().records
-    assert f"Records: {kept}. Segments: 1." in restored.stdout
-    assert site.run("search", "--count").stdout == f"{kept}\n"
+    assert f"{damaged.name}. Records: 50, from " in restored.stderr
+    assert "Records saved from the table: 50. Records lost: 0." in restored.stderr
+    sound = Segment.objects.exclude(pk=damaged.pk).get().records
+    assert f"Records: {sound}. Segments: 1." in restored.stdout
+    assert rows(site, "SELECT records FROM pipeline_sourcetotal") == [(sound + 50,)]
+    assert site.run("search", "--count").stdout == f"{sound + 50}\n"
 
     shutil.rmtree(settings.LOGOPS_SEGMENT_URL)
     with pytest.raises(CommandError, match=r"No backup was made\. The segment store"):
