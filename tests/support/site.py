@@ -11,7 +11,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from tests.support.waiting import wait_until
+from tests.support.waiting import free_port, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -63,7 +63,7 @@ class Site:
         """Start `up` on a free port, wait until it is ready, and set `url`."""
         (self.folder / "output.log").touch()
         earlier = len(self.output())
-        process = self.start(command, "--port", 0, *arguments)
+        process = self.start(command, "--port", free_port(), *arguments)
 
         def announcement():
             assert process.poll() is None, self.output()

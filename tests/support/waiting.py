@@ -1,5 +1,8 @@
 import socket
 import time
+from contextlib import ExitStack
+
+PORTS_A_BLOCK = 50
 
 
 def wait_until(condition, timeout=20, interval=0.05):
@@ -11,10 +14,31 @@ def wait_until(condition, timeout=20, interval=0.05):
     return value
 
 
-def free_port():
+def own_ports():
+    """Ports below those that the system hands out, in blocks that no other test process uses.
+
+    One that the system picked could go to any socket before its server starts, or in an outage.
+    """
+    with ExitStack() as claims:
+        for first in range(26_000, 32_000, PORTS_A_BLOCK):
+            if binds(claims.enter_context(socket.socket()), first):
+                yield from filter(is_free, range(first + 1, first + PORTS_A_BLOCK))
+
+
+def binds(claim, port):
+    try:
+        claim.bind(("127.0.0.1", port))
+    except OSError:
+        return False
+    return True
+
+
+def is_free(port):
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        return binds(probe, port)
+
+
+free_port = own_ports().__next__
 
 
 def is_listening(port):
