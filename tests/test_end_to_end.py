@@ -26,6 +26,7 @@ def test_up_runs_its_tasks_collects_a_file_and_follows_an_edited_interval(any_si
     page.get_by_role("link", name="Schedules", exact=True).click()
     page.get_by_role("link", name="storage.rotate_cold_files").first.click()
     page.get_by_role("link", name="Edit", exact=True).click()
+    page.wait_for_load_state()  # The preview follows only what is typed after that.
     page.get_by_label("Every:").fill("500ms")
     expect(page.locator("#preview")).to_contain_text("Every 500ms")
     page.get_by_role("button", name="Save", exact=True).click()

@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import open_page
+from tests.support.browser import log_in, open_page
 from tests.support.site import Site
+from tests.support.waiting import wait_until
 
 PASSWORD = "a password for the demo"
 PATIENCE = {"timeout": 40_000}
@@ -41,19 +42,18 @@ def demo(tmp_path_factory, real_server):
 @pytest.fixture(scope="module")
 def browser_page(demo):
     with open_page() as page:
-        page.goto(demo.url)
-        page.get_by_label("Username").fill("admin")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.get_by_role("button", name="Log in").click()
+        log_in(page, demo, PASSWORD)
         yield page
 
 
-def test_operator_gets_from_the_alert_to_the_output_and_the_logs_of_that_minute(browser_page):
+def test_operator_gets_from_the_alert_to_the_output_and_the_logs_of_that_minute(demo, browser_page):
     page = browser_page
     page.locator("#attention").get_by_role("link", name="502 Bad Gateway").click(**PATIENCE)
 
     expect(page.locator(".output")).to_contain_text("Charging")
     expect(page.locator(".output")).to_contain_text("Traceback")
+    collected = f"{demo.url}/api/v1/logs/count?q=certificate"
+    wait_until(lambda: page.request.get(collected).json()["count"])  # The next page is not live.
     page.get_by_role("link", name="All logs of that time").click()
 
     page.locator("#fields [value='level:error']").click(**PATIENCE)

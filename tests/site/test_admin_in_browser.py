@@ -10,13 +10,15 @@ from tests.support.site import Site
 
 SEED = """
 from pipeline.models import CustomFormat, Source
-from scheduling.models import Calendar
+from scheduling.models import Calendar, Job
 from tests.support import tasks
+from tests.support.waiting import wait_until
 
 Calendar.objects.create(name="holidays", rules="2030-12-25")
 Source.objects.create(pattern="/nowhere/" + "deep/" * 30 + "*.log", enabled=False)
 CustomFormat.objects.create(name="shop", kind="regex", definition="(?P<message>.*)")
 tasks.fail.submit(message="Card 10001 was refused: " + "x" * 200, permanent=True)
+wait_until(Job.objects.filter(type="test.fail", status="FAILED").exists)
 """
 
 
@@ -49,7 +51,7 @@ def test_schedule_is_made_from_its_preview_then_run_and_paused(site, page):
     page.get_by_role("button", name="Save", exact=True).click()
 
     page.get_by_role("button", name="Run now").click()
-    expect(page.locator(".facts")).to_contain_text("0 of 1", timeout=20_000)
+    expect(page.locator(".facts")).to_contain_text("0 of 1")
     expect(page.locator(".jobs")).to_contain_text("It broke")
 
     page.get_by_role("button", name="Pause").click()
@@ -71,7 +73,7 @@ def test_dead_letter_is_replayed_by_keyboard_and_its_page_follows(site, page):
 
     page.get_by_role("button", name="Replay").press("Enter")
 
-    expect(page.get_by_role("row", name="Attempt 2")).to_contain_text("Failed", timeout=20_000)
+    expect(page.get_by_role("row", name="Attempt 2")).to_contain_text("Failed")
     page.get_by_role("link", name="All logs of that time").press("Enter")
     expect(page).to_have_url(re.compile(r"/logs/\?.*since=.*until="))
 
@@ -80,21 +82,21 @@ def test_running_jobs_page_follows_its_output_and_keeps_the_readers_place(site, 
     log_in(page, site)
     page.goto(f"{site.url}/admin/scheduling/job/add/")
     page.get_by_label("Task:").select_option("COMMAND")
-    command = "for n in $(seq 100); do seq -f $n.%g 100; sleep 0.3; done"
+    command = "for n in $(seq 600); do seq -f $n.%g 100; sleep 0.3; done"
     page.get_by_label("Payload:").fill(json.dumps({"command": command}))
     page.get_by_role("button", name="Save").click()
     output, stop = page.locator(".output"), page.get_by_role("button", name="Stop")
-    expect(output).to_contain_text("1.100", timeout=20_000)
+    expect(output).to_contain_text("1.100")
 
     stop.focus()
     box = "document.querySelector('.output')"
     page.evaluate(f"{box}.scrollTop = 500 - {box}.scrollHeight + {box}.clientHeight")
-    expect(output).not_to_have_text(output.inner_text(), timeout=20_000)
+    expect(output).not_to_have_text(output.inner_text())
 
     place = page.evaluate(f"{box}.scrollHeight - {box}.clientHeight + {box}.scrollTop")
     assert place == pytest.approx(500, abs=2)
     page.keyboard.press("Enter")
-    expect(page.locator(".summary")).to_contain_text("Cancelled", timeout=20_000)
+    expect(page.locator(".summary")).to_contain_text("Cancelled")
 
 
 def test_browser_gets_the_page_that_it_is_on_in_its_own_zone(site, page):
