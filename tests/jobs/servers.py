@@ -53,7 +53,7 @@ class Mailbox:
 @contextmanager
 def mail_server(port=None, **options):
     port = port or free_port()
-    controller = Controller(Mailbox(port), "127.0.0.1", port, **options)
+    controller = Controller(Mailbox(port), "127.0.0.1", port, ready_timeout=30, **options)
     controller.start()
     try:
         yield controller.handler

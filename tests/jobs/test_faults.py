@@ -20,6 +20,8 @@ def test_submission_succeeds_while_the_broker_is_down_and_the_job_runs_later(sit
         site.start("worker", "--queue", "default")
         site.up(command="web")
         api = Api(site)
+        # Sooner, the site would note for a second that the queue has nobody to wake.
+        wait_until(lambda: api.all("queues")[0]["workers"])
         api.wait_for(api.submit("test.add"))
 
         broker.stop()
@@ -38,12 +40,14 @@ def test_database_outage_fails_no_healthy_job(tmp_path):
         urls = {"LOGOPS_DATABASE_URL": server.new_database()}
         with closing(Site(tmp_path, **urls, **SETTINGS)) as site:
             site.up()
-            api, notes = Api(site), tmp_path / "notes"
-            job = api.submit("test.span", {"file": str(notes), "seconds": 2})
+            api, notes, gate = Api(site), tmp_path / "notes", tmp_path / "gate"
+            job = api.submit("test.span", {"file": str(notes), "gate": str(gate)})
             wait_until(notes.exists)
 
             server.stop()
+            gate.touch()
             wait_until(lambda: "end" in notes.read_text())
+            wait_until(lambda: "Cannot reach the database" in site.output())
             server.start()
 
             api.wait_for(job)

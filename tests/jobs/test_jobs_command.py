@@ -44,14 +44,14 @@ def test_wait_explains_the_delay_follows_each_attempt_and_tells_how_it_ended(sit
 
 
 def test_submitted_job_has_its_options_and_the_shape_of_the_api(admin_client):
-    options = ["--priority", "high", "--timeout", "90s", "--run-at", "2030-01-31T09:00"]
+    options = ["--priority", "high", "--timeout", "90s", "--run-at", "2099-01-31T09:00"]
     job_id = int(jobs("submit", *shell("true"), *options, "--queue", "night"))
     shown = json.loads(jobs("show", job_id, "--output", "jsonl"))
 
     assert shown == admin_client.get(f"/api/v1/jobs/{job_id}").json()
     assert (shown["priority"], shown["timeout"], shown["queue"]) == ("HIGH", "1m30s", "night")
     assert shown["submitted_by"] == actor()
-    assert "Its start is set for 2030-01-31T09:00" in jobs("show", job_id)
+    assert "Its start is set for 2099-01-31T09:00" in jobs("show", job_id)
 
 
 def test_list_filters_and_actions_are_audited(db):

@@ -93,7 +93,8 @@ def test_stop_lets_the_command_clean_up(api):
 
 
 def test_timeout_kills_a_group_that_ignores_sigterm(api):
-    job_id, family, _ = start(api, f"trap '' TERM; {FAMILY}", timeout="1s")
+    job_id, family, _ = start(api, f"trap '' TERM; {FAMILY}", timeout="1h")
+    api.shorten_timeout(job_id, 1)
     assert api.wait_for(job_id)["error"] == "Timed out after 1s."
     wait_until_gone(family)
 

@@ -10,7 +10,7 @@ import psutil
 
 from logops.celery import app
 from tests.support.api import Api
-from tests.support.processes import descendants, is_alive, wait_until_gone
+from tests.support.processes import descendants, wait_until_gone
 from tests.support.site import ROOT
 from tests.support.waiting import wait_until
 
@@ -140,26 +140,32 @@ def test_urgent_job_overtakes_and_a_limit_holds_across_workers(any_site, tmp_pat
     api.wait_for(slow[-1])
     assert [int(line.split()[1]) for line in notes.read_text().splitlines()[::2]] == [urgent, *slow]
 
-    notes.unlink()
+    notes.write_text("")
+    gate.unlink()
     any_site.env["LOGOPS_WORKERS"] = "4"
     any_site.start("worker", "--queue", "default")
     wait_until(lambda: api.all("queues")[0]["slots"] == 5)
-    limited = {"type": "test.limited", "payload": {"file": str(notes), "seconds": 0.1}}
-    for job in api("POST", "jobs", [limited] * 20):
+    payload = {"file": str(notes), "seconds": 0.1, "gate": str(gate)}
+    jobs = api("POST", "jobs", [{"type": "test.limited", "payload": payload}] * 20)
+    wait_until(lambda: notes.read_text().count("start") >= 2)  # So the new worker takes part.
+    gate.touch()
+    for job in jobs:
         api.wait_for(job["id"])
     steps = [1 if line.startswith("start") else -1 for line in notes.read_text().splitlines()]
     assert max(accumulate(steps)) == 2
 
 
 def test_timeout_and_stop_end_the_work_and_all_that_it_started(any_site, tmp_path):
-    api, _ = start(any_site)
+    api, _ = start(any_site, LOGOPS_TASK_MODULES="tests.support.tasks,tests.jobs.hurry")
     deaf = api.submit("test.hog", timeout="500ms", max_attempts=1)
     timed, stopped = (
         api.submit("test.wait", {"file": str(tmp_path / name), "child": True}, **options)
-        for name, options in (("timed", {"timeout": "2s", "max_attempts": 1}), ("stopped", {}))
+        for name, options in (("timed", {"timeout": "1h", "max_attempts": 1}), ("stopped", {}))
     )
     children = [pid_in(tmp_path / f"{name}.pid") for name in ("timed", "stopped")]
+    wait_until(lambda: api.output(timed))
     api("POST", f"jobs/{stopped}/stop")
+    api.shorten_timeout(timed, 2)
 
     assert api.wait_for(stopped)["status"] == "CANCELLED"
     assert api.wait_for(timed)["error"] == "Timed out after 2s."
@@ -196,22 +202,26 @@ def test_slow_member_does_not_hold_its_group_up(site, tmp_path):
 
 
 def test_sigterm_lets_running_jobs_finish_for_a_time_and_starts_no_more(site, tmp_path):
-    api, worker = start(site, slots=2, LOGOPS_SHUTDOWN_SECONDS="3")
-    brief, endless = (api.submit("test.wait", {"file": str(tmp_path / name)}) for name in "ab")
-    api.wait_for(brief, "RUNNING"), api.wait_for(endless, "RUNNING")
+    api, patient = start(site, slots=1, LOGOPS_SHUTDOWN_SECONDS="120")
+    brief = api.wait_for(api.submit("test.wait", {"file": str(tmp_path / "a")}), "RUNNING")["id"]
+    site.env["LOGOPS_SHUTDOWN_SECONDS"] = "1"
+    hasty = site.start("worker", "--queue", "default")
+    endless = api.wait_for(api.submit("test.wait", {"file": str(tmp_path / "b")}), "RUNNING")["id"]
     unstarted = api.submit("test.add")
-    family = descendants(worker)
+    family = descendants(patient) + descendants(hasty)
 
-    worker.terminate()
+    patient.terminate()
     with closing(sqlite3.connect(site.folder / "data" / "logops.sqlite3")) as database:
         states = "SELECT state FROM scheduling_process WHERE role = 'worker'"
-        wait_until(lambda: database.execute(states).fetchall() == [("STOPPING",)])
+        wait_until(lambda: database.execute(states).fetchall().count(("STOPPING",)) == 1)
+    hasty.terminate()
+    assert hasty.wait(20) == 0
     (tmp_path / "a").touch()
 
-    assert worker.wait(20) == 0
+    assert patient.wait(20) == 0
     assert [api.outcomes(job) for job in (brief, endless, unstarted)] == [["SUCCESS"], ["LOST"], []]
     assert api.job(endless)["status"] == "PENDING"
-    assert not any(map(is_alive, family))
+    wait_until_gone(family)
 
 
 def test_jobs_of_a_killed_and_of_a_frozen_worker_are_rescued(site, tmp_path):

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from datetime import datetime, timedelta
 from itertools import pairwise
+from pathlib import Path
 
 from tests.support.api import Api
 from tests.support.processes import kill_with_descendants
@@ -44,11 +45,14 @@ def test_each_slot_is_accounted_for_once_through_killed_beats(any_site):
         wait_until(lambda: newest_job() > [before + 100])  # noqa: B023
         kill_with_descendants(beats.pop(choose(2)))
         beats.append(any_site.start("beat"))
-    for beat in beats:
-        kill_with_descendants(beat)
 
     def read_next_slots():
-        return {each["id"]: each["next_run_at"] for each in api.all("schedules?type=test.add")}
+        rows = api.all("schedules?type=test.add")
+        return {each["id"]: datetime.fromisoformat(each["next_run_at"]) for each in rows}
+
+    wait_until(lambda: min(read_next_slots().values()) >= max(first_slots.values()) + 5 * SECOND)
+    for beat in beats:
+        kill_with_descendants(beat)
 
     def at_rest():
         """A commit that was under way at the kill may land between two requests."""
@@ -60,20 +64,20 @@ def test_each_slot_is_accounted_for_once_through_killed_beats(any_site):
     for job in jobs:
         slots[job["schedule"]] += slots_of(job)
     for schedule, first in first_slots.items():
-        count = (datetime.fromisoformat(next_slots[schedule]) - first) // SECOND
+        count = (next_slots[schedule] - first) // SECOND
         assert count >= 5
         assert sorted(slots[schedule]) == [first + number * SECOND for number in range(count)]
 
 
 def test_slow_task_overlaps_only_where_allowed_and_delays_no_other_schedule(any_site, tmp_path):
-    api = start(any_site)
-    for name, overlap, seconds in (
-        ("allow", "allow", 2),
-        ("skip", "skip", 2),
-        ("quick", "allow", 0),
+    api, gate = start(any_site), str(tmp_path / "gate")
+    for name, task, overlap, waits_for in (
+        ("allow", "test.limited", "allow", gate),  # Without a limit, it would take every slot.
+        ("skip", "test.span", "skip", gate),
+        ("quick", "test.span", "allow", ""),
     ):
-        payload = {"file": str(tmp_path / name), "seconds": seconds}
-        body = {"name": name, "type": "test.span", "payload": payload, "overlap": overlap}
+        payload = {"file": str(tmp_path / name), "gate": waits_for}
+        body = {"name": name, "type": task, "payload": payload, "overlap": overlap}
         api("POST", "schedules", body | {"cron": "* * * * * ?", "misfire": "skip", "grace": "1s"})
     for _ in range(2):
         any_site.start("worker", "--queue", "default")
@@ -84,8 +88,12 @@ def test_slow_task_overlaps_only_where_allowed_and_delays_no_other_schedule(any_
         file = tmp_path / name
         return [line.split()[0] for line in file.read_text().splitlines()] if file.exists() else []
 
-    wait_until(lambda: events("skip").count("end") >= 3, 40)
+    wait_until(lambda: events("skip") and events("allow") == ["start", "start"], 40)
+    so_far = events("quick").count("end")
+    wait_until(lambda: events("quick").count("end") >= so_far + 2, 40)
+    wait_until(lambda: api.all("jobs?type=test.span&status=SKIPPED"))
+    assert events("skip") == ["start"]
 
+    Path(gate).touch()
+    wait_until(lambda: events("skip").count("end") >= 3, 40)
     assert all(earlier != later for earlier, later in pairwise(events("skip")))
-    assert events("allow")[:2] == ["start", "start"]
-    assert events("quick").count("end") >= 6

@@ -61,6 +61,11 @@ class Api:
     def output(self, job_id):
         return self("GET", f"jobs/{job_id}/output")["output"]
 
+    def shorten_timeout(self, job_id, seconds):
+        """Let a job time out once it is ready to. On a busy machine, no fixed time ensures that."""
+        change = f"Job.objects.filter(pk={job_id}).update(timeout=timedelta(seconds={seconds}))"
+        self.site.run("shell", "-c", f"from datetime import timedelta; {change}")
+
     def wait_for(self, job_id, *statuses, timeout=30):
         """Return the job once it has one of these statuses, or by default a final one."""
 

@@ -45,8 +45,8 @@ def fail(message: str = "It broke", permanent: bool = False):
 
 
 @tracked_task("test.limited", concurrency=2)
-def limited(file: str = "", seconds: float = 0):
-    span(file, seconds)
+def limited(file: str = "", seconds: float = 0, gate: str = ""):
+    span(file, seconds, gate)
 
 
 @tracked_task("test.secret", restricted=True, max_attempts=1)
@@ -55,10 +55,12 @@ def secret(password: str = ""):
 
 
 @tracked_task("test.span")
-def span(file: str, seconds: float = 0):
-    """Note when an attempt starts and ends."""
+def span(file: str, seconds: float = 0, gate: str = ""):
+    """Note when an attempt starts and ends. It does not end before the gate exists."""
     job = current_job()
     note(file, f"start {job.id} {job.attempt} {time.time()} {os.getpid()}")
+    while gate and not Path(gate).exists():
+        time.sleep(0.02)
     time.sleep(seconds)
     note(file, f"end {job.id} {job.attempt} {time.time()} {os.getpid()}")
 
@@ -134,6 +136,7 @@ def unruly(how: str):
             return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         case "multiprocessing":
             with multiprocessing.Pool(1) as pool:
+                pool.apply(int)  # A child that has not run yet would miss the signal.
                 pool.apply_async(time.sleep, [60])  # The end of the block terminates it.
                 time.sleep(0.1)
         case "transaction":
