@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
+from scheduling import heartbeat
 from scheduling.alerts import announcing, checking, registry
 
+heartbeat.HEARTBEAT = timedelta(seconds=0.5)  # Or a beat that is held up for 2 s counts as silent.
 checking.INTERVAL = timedelta(seconds=0.5)
 checking.GAP_INTERVALS = 30
 announcing.GATHER = announcing.STAY_WELL = announcing.BETWEEN_MESSAGES = timedelta(seconds=0.5)

@@ -364,7 +364,8 @@ def test_links_lead_to_where_the_site_is_served(settings, host, allowed, proxies
 
 
 @pytest.mark.django_db(transaction=True)
-def test_hanging_mail_server_holds_up_no_other_channel(clock, webhook, settings):
+def test_hanging_mail_server_holds_up_no_other_channel(clock, webhook, settings, monkeypatch):
+    monkeypatch.setattr("scheduling.alerts.watching.LAST_WORDS_SECONDS", 30)
     Channel.objects.create(name="webhook", url=webhook.url)
     rule("failing")
     ended(schedule(), "FAILED")

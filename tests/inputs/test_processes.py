@@ -11,6 +11,24 @@ from tests.inputs.installed import count, lines, watch
 from tests.support.processes import descendants
 from tests.support.waiting import wait_until
 
+# Inside a transaction, after the first segment. A watcher could come too late to kill it.
+DIE_IN_MID_FILE = """
+import os, signal
+from django.core.management import call_command
+from pipeline.inputs.readers import FileReader
+from pipeline.storage.sealing import SEAL_RECORDS
+
+advance = FileReader.advance
+
+def advance_and_die(reader, step):
+    advance(reader, step)
+    if reader.stored_records > SEAL_RECORDS:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+FileReader.advance = advance_and_die
+call_command("ingest", {path!r})
+"""
+
 
 def test_an_idle_collector_loads_no_polars_and_stops_cleanly(site, log):
     append(log, "read before\n")
@@ -28,9 +46,9 @@ def test_an_idle_collector_loads_no_polars_and_stops_cleanly(site, log):
 
 def test_a_killed_ingest_resumes(site, log):
     append(log, text(numbered(0, 100_000)))
-    ingest = site.start("ingest", log)
-    wait_until(lambda: any((site.folder / "data").glob("segments/**/*.parquet")), interval=0.01)
-    site.kill(ingest)
+    program = DIE_IN_MID_FILE.format(path=str(log))
+    assert site.run("shell", "-c", program, check=False).returncode == -signal.SIGKILL
+    assert any((site.folder / "data").glob("segments/**/*.parquet"))
     assert 0 < count(site) < 100_000
     site.run("ingest", log)
     assert lines(site) == numbered(0, 100_000)

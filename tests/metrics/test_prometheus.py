@@ -30,6 +30,7 @@ def promtool(*arguments, **options):
 class Prometheus(Server):
     def __init__(self, ports):
         self.targets = [f"127.0.0.1:{port}" for port in ports]
+        self.moment = ""  # What queries ask about. By default, the present.
 
     def prepare(self):
         config = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())
@@ -60,8 +61,16 @@ class Prometheus(Server):
     def numbers(self, query):
         for name, value in VARIABLES.items():
             query = query.replace(name, value)
-        found = self.get(f"query?{urllib.parse.urlencode({'query': query})}")["result"]
+        found = self.get(f"query?{urllib.parse.urlencode({'query': query, 'time': self.moment})}")[
+            "result"
+        ]
         return [number for each in found if math.isfinite(number := float(each["value"][1]))]
+
+    def stay_at_last_scrape(self):
+        """Return whether all targets answered it. One that times out later changes no answer."""
+        self.moment = ""
+        [self.moment] = self.numbers("min(timestamp(up))")
+        return self.numbers("sum(up)") == [len(self.targets)]
 
     def shown(self, title):
         return self.numbers(PANELS[title]["targets"][0]["expr"])
@@ -108,8 +117,15 @@ def test_prometheus_scrapes_two_replicas_and_every_panel_shows_the_site_once(clu
             return [title for title, each in targets if not prometheus.numbers(each["expr"])]
 
         strays = 'logops_http_requests_total{area="other", status="4xx"}'
-        wait_until(lambda: prometheus.numbers(strays) == [20, 20], interval=0.2)
-        wait_until(lambda: prometheus.shown("Success rate") == [0.75], interval=0.2)
+
+        def has_seen_it_all():
+            return (
+                prometheus.stay_at_last_scrape()
+                and prometheus.numbers(strays) == [20, 20]
+                and prometheus.shown("Success rate") == [0.75]
+            )
+
+        wait_until(has_seen_it_all, timeout=60, interval=0.2)
         assert without_data() == []
         totals = ["Submitted", "Completed", "Failed", "All jobs submitted", "Dead letters"]
         assert [prometheus.shown(title) for title in totals] == [[4], [3], [1], [4], [1]]

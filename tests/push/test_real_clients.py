@@ -51,7 +51,7 @@ def test_the_sdk_chunked_bodies_and_racing_retries_each_deliver_once(any_site):
     provider = LoggerProvider(Resource({"service.name": "checkout"}))
     headers = {"Authorization": f"Bearer {token}"}
     exporter = OTLPLogExporter(
-        f"{any_site.url}/v1/logs", headers=headers, compression=Compression.Gzip
+        f"{any_site.url}/v1/logs", headers=headers, compression=Compression.Gzip, timeout=30
     )
     provider.add_log_record_processor(BatchLogRecordProcessor(exporter))
     provider.get_logger("orders").emit(
@@ -87,6 +87,8 @@ def test_the_collector_stores_what_went_through_kafka_and_skips_bad_messages(
     assert push(site, token, b"pushed\n" * 12_000) == {"stored": 12_000}
     site.run("generate", "--count=30")
     wait_until(lambda: count(site, token, "pushed+OR+source:generator") == 12_030, timeout=60)
+    # Some partitions hold nothing else, so those may be read last.
+    wait_until(lambda: site.output().count("Skipped the message") >= 8)
     assert site.output().count("Skipped the message") == 8
 
 

@@ -29,9 +29,9 @@ def engine(monkeypatch):
     return watched
 
 
-def use_redis(settings, url):
+def use_redis(settings, url, timeout=30):
     backend = "django.core.cache.backends.redis.RedisCache"
-    options = {"socket_timeout": 0.05}
+    options = {"socket_timeout": timeout}
     settings.CACHES = {"default": {"BACKEND": backend, "LOCATION": url, "OPTIONS": options}}
 
 
@@ -104,7 +104,7 @@ def test_a_cache_that_refuses_or_never_answers_is_passed_over(count, settings, l
         server.bind(("127.0.0.1", 0))
         if listening:
             server.listen()
-        use_redis(settings, f"redis://127.0.0.1:{server.getsockname()[1]}")
+        use_redis(settings, f"redis://127.0.0.1:{server.getsockname()[1]}", timeout=0.05)
         assert count() == 1
 
 

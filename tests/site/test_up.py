@@ -16,10 +16,10 @@ from tests.support.waiting import free_port, wait_until
 AWAIT_A_RUN = """
 import time
 from django.utils import timezone
-from scheduling.models import TaskState
+from scheduling.models import Process, TaskState
 
 runs = TaskState.objects.filter(id="generator.update_metrics", last_success_at__gt=timezone.now())
-while not runs.exists():
+while not runs.exists() or Process.objects.alive().count() < 6:  # Until every role is up, too.
     time.sleep(0.1)
 """
 
@@ -94,7 +94,7 @@ def answers(site):
 
 
 def test_first_up_keeps_its_secrets_private_and_a_second_is_refused(empty_site):
-    empty_site.up()
+    empty_site.up("--port", 0)
     data = empty_site.folder / "data"
 
     assert empty_site.admin_password not in empty_site.output()
