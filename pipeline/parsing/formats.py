@@ -16,7 +16,7 @@ from pipeline.parsing.access import USUAL_START, read_tail
 from pipeline.parsing.frame import to_json
 from pipeline.parsing.levels import LEVEL_WORDS
 from pipeline.parsing.structured import JSON, KEY, LOGFMT, MAX_FIELDS, Syntax
-from pipeline.parsing.times import ANY_TIME, CLOCK, ISO_TIME, MONTH
+from pipeline.parsing.times import ANY_TIME, CLOCK, ISO_TIME, MONTH, OPENING_TIME
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ _ANY_CASE = f"{_UPPER}|{_UPPER.lower()}|{_UPPER.title()}"
 LEVEL = f"(?P<level>{_UPPER})"
 ANY_LEVEL = f"(?P<level>{_ANY_CASE})"
 # Among other words, a level must be in capitals or set apart: "no error found" states none.
-MARKED_LEVEL = rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|PHP) ?(?:{_ANY_CASE}) *[\]>|:]"
+MARKED_LEVEL = (
+    rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|PHP|^[!-~]+:) ?(?:{_ANY_CASE}) *[\]>|:]"
+    "|PHP (?:Fatal|Parse error)"
+)
 TIME = f"(?P<time>{ISO_TIME})"
 MESSAGE = "(?P<message>.*)"
 PID = "(?P<pid>[0-9]+)"
@@ -119,6 +122,12 @@ USUAL_ACCESS = Format("access", f"{USUAL_START} {RESPONSE}", read_tail, multilin
 FORMATS = (
     USUAL_ACCESS,
     Format("json", r'[ \t]*\{\s*["}]', syntax=JSON, multiline=False),
+    Format(
+        "audit",
+        rf"(?:node=(?P<host>{WORD}) )?type=(?P<type>{WORD}) "
+        rf"msg=audit\((?P<time>[0-9.]+):(?P<serial>[0-9]+)\): ?{MESSAGE}",
+        multiline=False,
+    ),
     Format(
         "logfmt",
         rf'{KEY}=(?:"(?:[^"\\]|\\.)*"|[^ "]*)(?: +{KEY})* +{KEY}=',
@@ -221,7 +230,7 @@ FORMATS = (
     Format("python", rf"{TIME} - (?P<logger>{WORD}) - {LEVEL} - {MESSAGE}"),
     Format(
         "general",
-        rf"{OPEN}(?P<time>{ANY_TIME}|{CLOCK}|{MINUTE}|{EPOCH}){GAP}+{ANY_LEVEL}"
+        rf"{OPEN}(?P<time>{OPENING_TIME}|{CLOCK}|{MINUTE}|{EPOCH}){GAP}+{ANY_LEVEL}"
         rf"(?: *[\]>)|:]+|[\t ]|$)[\t ]*(?:[|-] +)?{MESSAGE}",
     ),
     Format(
@@ -232,10 +241,27 @@ FORMATS = (
     ),
     Format("syslog", rf"(?P<time>{BSD_TIME}) (?:{HOST} )?(?:{TAG})?{MESSAGE}", envelope=True),
     Format("syslog", rf"(?P<time>{RFC_TIME}) {HOST} {ONE_WORD_TAG}{MESSAGE}", envelope=True),
+    # A letter is a level only in a known layout: here etcd's, Telegraf's and MongoDB's.
+    Format("general", rf"{TIME} (?P<level>[DIWEF])(?: \||!| +(?:[A-Z_]+|-) +\[[^\]]*\]) {MESSAGE}"),
     Format(
         "general",
-        rf"{OPEN}(?P<time>{ANY_TIME}){CLOSE}[\t :,]*(?:[|-] +)?{MESSAGE}",
+        rf"{OPEN}(?P<time>{OPENING_TIME}){CLOSE}[\t :,]*(?:[|-] +)?{MESSAGE}",
         _later_level,
+    ),
+    Format(
+        "access",  # uWSGI
+        r"(?:\{[^}]*\} )*"
+        rf"\[pid: {PID}\|[^\]]*\] (?P<client>[^ ]*) \((?P<user>[^)]*)\) \{{[^}}]*\}} "
+        r"\[(?P<time>[^\]]+)\] (?P<method>[A-Z]+) (?P<path>[^ ]+) => generated (?P<bytes>[0-9]+) "
+        r"bytes in (?P<msecs>[0-9]+) msecs (?:via [^ ]+ )?\((?P<protocol>[^ ]+) (?P<status>[0-9]+)",
+        multiline=False,
+    ),
+    Format(
+        "access",  # Squid
+        rf"(?P<time>[0-9]{{10}}\.[0-9]{{3}}) +(?P<msecs>[0-9]+) (?P<client>{ADDRESS}) "
+        r"(?P<result>[A-Z_]+)/(?P<status>[0-9]{3}) (?P<bytes>[0-9]+) (?P<method>[A-Z_-]+) "
+        r"(?P<path>[^ ]+) (?P<user>[^ ]+)",
+        multiline=False,
     ),
     Format(
         "access",  # With fields of the operator's own around the time, or cut short.
@@ -248,8 +274,14 @@ FORMATS = (
         "general",
         rf"{OPEN}{ANY_LEVEL}{GAP}+(?P<time>{ANY_TIME}){CLOSE}[\t :,]*(?:[|-] +)?{MESSAGE}",
     ),
-    Format("general", rf"\[(?P<level>[DIWEF]) (?P<time>{ANY_TIME})"),
-    # With other text ahead of the time, only a level shows that the line opens a record.
+    Format("general", rf"[\[<]?(?P<level>[DIWEF])(?: \[?|>)(?P<time>{ANY_TIME})"),
+    Format(
+        "general",  # MySQL and Hadoop put the year first, in two digits.
+        rf"(?P<time>[0-9]{{6}} +(?:{CLOCK}|[0-9]{{6}})) (?:[0-9]+ )?"
+        rf"(?:\[?{ANY_LEVEL}\]?|mysqld_safe) {MESSAGE}",
+    ),
+    Format("general", rf"\[(?P<time>1[0-9]{{9}}(?:\.[0-9]+)?)\] {MESSAGE}", _later_level),
+    # With other text ahead of the time, only a level or a tag shows that the line opens a record.
     Format(
         "general",
         rf"(?:[!-~][ -~]{{0,40}}?)??(?-u:\b){LEVEL}(?:{GAP}[ -~]{{0,60}}?)??{GAP}"
@@ -260,6 +292,7 @@ FORMATS = (
         rf"[!-~](?:[ -~]{{0,40}}?{GAP})??(?P<time>{ANY_TIME})(?:{GAP}[ -~]{{0,40}}?)??{GAP}"
         rf"{LEVEL}(?-u:\b)",
     ),
+    Format("general", rf"\[[!-\\^-~]{{1,40}}\] (?P<time>{ANY_TIME})"),
     Format("general", rf"{OPEN}(?P<time>{CLOCK}){CLOSE} [ -~]{{0,60}}?(?-u:\b){LEVEL}(?-u:\b)"),
     Format("plain", rf"{OPEN} ?{ANY_LEVEL} *[\]>:]", multiline=False),
     Format("plain", rf"(?:\[[0-9-]+\] [ -~]*?)?{POSTGRESQL_LEVEL}", multiline=False),

@@ -4,7 +4,7 @@ LEVELS = ("unknown", "trace", "debug", "info", "warning", "error", "critical")
 
 _WORDS = {
     "trace": "trace trc trce finest finer silly",
-    "debug": "debug dbg dbug debu fine verbose vrb",
+    "debug": "debug dbg dbug debg debu fine verbose vrb",
     "info": "info inf information informational notice note success",
     "warning": "warning warn wrn",
     "error": "error err eror erro severe",

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import polars as pl
 
@@ -37,6 +38,8 @@ MONTH = "(?:" + "|".join(f"{name.title()}|{name.upper()}|{name}" for name in _MO
 CLOCK = r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+|:[0-9]{3})?"
 ZONE = rf"(?:Z| ?[+-][0-9]{{2}}:?[0-9]{{2}}|[+-][0-9]{{2}}| (?:{'|'.join(_HOURS)})(?-u:\b))"
 ISO_TIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T _]{CLOCK}{ZONE}?"
+# As JavaScript and PHP write them.
+_LONG_ZONE = " (?:GMT|UTC)[+-][0-9]{1,2}(?::?[0-9]{2})?| [A-Z][A-Za-z]+/[A-Z][0-9A-Za-z_/+-]+"
 _WEEKDAY = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? "
 _NAMED_DATE = rf"[0-9]{{1,2}}[-/ ]{MONTH}[a-z]*(?:[-/ ][0-9]{{2,4}})?|{MONTH}[a-z]* +[0-9]{{1,2}}"
 _DATE = (
@@ -44,8 +47,11 @@ _DATE = (
 )
 ANY_TIME = (
     rf"(?:{_WEEKDAY}{MONTH} +[0-9]{{1,2}} {CLOCK}{ZONE}? [0-9]{{4}}"
-    rf"|(?:{_DATE})(?:,? [0-9]{{4}})?(?:[T_:-]|,? +| - |\t){CLOCK}(?: ?[AP]M)?{ZONE}?)"
+    rf"|(?:{_DATE})(?:,? [0-9]{{4}})?(?:[T_:-]|,? +| - |\t){CLOCK}(?: ?[AP]M)?"
+    rf"(?:{_LONG_ZONE}|{ZONE})?|[0-9]{{8}}T[0-9]{{6}}(?:\.[0-9]+)?{ZONE}?)"
 )
+# Further into a line, a day and a month could be the end of a longer date.
+OPENING_TIME = rf"(?:{ANY_TIME}|[0-3][0-9][-/.][0-3][0-9] {CLOCK})"
 
 _DATES = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
@@ -53,12 +59,14 @@ _DATES = (
     r"(?P<day>\d\d?)[-/ ](?P<month>[a-z]{3})[a-z]*(?:[-/ ](?P<year>\d{4}|\d\d))?",
     r"(?P<month>[a-z]{3})[a-z]* +(?P<day>\d\d?)(?:,? (?P<year>\d{4}))?",
     r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-    r"(?P<numbers>\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d))",
+    r"(?P<numbers>\d\d?[-/.]\d\d?(?:[-/.](?:\d{4}|\d\d))?)",
+    r"(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)",
     r"(?P<month>\d\d)(?P<day>\d\d)",
 )
 _CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?"
-    r"(?: ?(?P<half>[ap])m)? ?(?P<zone>[a-z]{1,5})?"
+    r"(?=\d\d?:|\d{6})(?P<hour>\d\d?):?(?P<minute>\d\d)"
+    r"(?::?(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?"
+    r"(?: ?(?P<half>[ap])m\b)? ?(?:(?P<region>[a-z]+/[\w/+-]+)|(?P<zone>[a-z]{1,5}))?"
     r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]+|\[[\w/]+\])?)?"
     r"(?: (?P<late_year>\d{4}))?"
 )
@@ -115,9 +123,9 @@ class Calendar:
         dates: dict[str, dict[str, str]] = {"": {}}
         if "numbers" in parts:
             numbers = re.split(r"\D", parts["numbers"])
-            names = {"d": "day", "m": "month", "y": "year"}
+            names = {"d": "day", "m": "month"} | ({"y": "year"} if numbers[2:] else {})
             dates = {
-                order: dict(zip(map(names.__getitem__, order), numbers, strict=True))
+                order: dict(zip(filter(None, map(names.get, order)), numbers, strict=True))
                 for order in DATE_ORDERS
                 if self.date_order in (None, order)
             }
@@ -159,6 +167,8 @@ class Calendar:
         if "sign" in parts:
             offset = timedelta(hours=int(parts["hours"]), minutes=int(parts.get("minutes", 0)))
             return timezone(-offset if parts["sign"] == "-" else offset)
+        if "region" in parts and parts["region"] in _regions():
+            return ZoneInfo(parts["region"])
         return UTC if parts.get("zone") in ("Z", "z") else self.zone
 
     def _passes(self, moment: datetime, parts: dict[str, str]) -> tuple[int, int]:
@@ -171,6 +181,8 @@ class Calendar:
         first, last = (round(each.timestamp() * 1e6) for each in (passes[0], passes[-1]))
         return first, max(first, last)  # In a skipped hour the first is later: it moves forward.
 
+
+_regions = cache(available_timezones)
 
 _SECONDS = (
     r"^(?P<clock>[^:]*:[0-9]{2}(?::[0-9]{2})+)"

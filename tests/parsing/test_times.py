@@ -29,6 +29,12 @@ def times(*written, **options):
         ("2025-07-14 10:20:30 PDT", "2025-07-14 17:20:30"),
         ("Fri Mar 14 10:20:30 EST 2025", "2025-03-14 15:20:30"),
         ("Fri, 14 Mar 2025 10:20:30 GMT", "2025-03-14 10:20:30"),
+        ("Fri Mar 14 2025 10:20:30 GMT-0500", "2025-03-14 15:20:30"),
+        ("2025-03-14 10:20:30 UTC+3", "2025-03-14 07:20:30"),
+        ("14-Mar-2025 10:20:30 America/Argentina/Salta", "2025-03-14 13:20:30"),
+        ("2025-03-14 10:20:30 Shop/Cart", "2025-03-14 09:20:30"),
+        ("20250314T102030.5Z", "2025-03-14 10:20:30.500000"),
+        ("03-14 10:20:30", "2025-03-14 09:20:30"),
         ("March 14, 2025 12:20:30 AM", "2025-03-13 23:20:30"),
         ("03/14/2025 1:20:30 PM", "2025-03-14 12:20:30"),
         ("04.03.2025 10:20:30", "2025-03-04 09:20:30"),
@@ -84,6 +90,11 @@ def test_an_ambiguous_date_is_marked_and_not_guessed():
         "2025-06-15 12:00:00",
         {"ambiguous_time": "01/02/2024 10:00:00"},
     )
+
+
+def test_a_day_and_month_with_no_year_are_not_guessed_either():
+    assert read_one("01-02 10:00:00 INFO a")["fields"] == {"ambiguous_time": "01-02 10:00:00"}
+    assert times("01-02 10:00:00", date_order="ymd") == ["2025-01-02 10:00:00"]
 
 
 def test_the_order_of_day_and_month_comes_from_the_option_or_an_earlier_date():
