@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 import zlib
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -64,7 +65,10 @@ def encode(segment: Segment, records: pl.DataFrame, block_records: int | None) -
         statistics=bool(block_records),  # Of a whole file, the catalogue has them.
         data_page_size=PAGE_BYTES if block_records else None,
         row_group_size=block_records or records.height,
-        metadata={"logops.format_version": str(FORMAT_VERSION)},
+        metadata={
+            "logops.format_version": str(FORMAT_VERSION),
+            "logops.omitted": json.dumps(segment.omitted),
+        },
     )
     segment.file_bytes, segment.checksum = content.tell(), zlib.crc32(content.getvalue())
     return content.getvalue()
@@ -79,6 +83,12 @@ def delete(segment: Segment) -> None:
     availability.check()  # In another store, the file would only seem to be gone.
     with failing_to_be("deleted", segment):
         place().delete(segment.name)
+
+
+def omitted_from(segment: Segment) -> object:
+    """What the file itself says that it leaves out. Ask inside `reading`."""
+    metadata = pl.read_parquet_metadata(str(path_of(segment)), **place().scan_options)
+    return json.loads(metadata["logops.omitted"])
 
 
 def alike(segment: Segment) -> object:

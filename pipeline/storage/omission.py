@@ -8,11 +8,16 @@ from pipeline.parsing import access
 Omitted = dict[str, str | bool]
 
 OFTEN_CONSTANT = ("source", "format", "protocol", "host", "app")
+MAX_CONSTANT = 256  # Characters. Every search loads the catalogue, and `max_mib` counts only files.
 
 
 def shorten(records: pl.DataFrame, schema: pl.Schema) -> tuple[pl.DataFrame, Omitted]:
     """The columns that have to be written, and what the catalogue must know of the others."""
-    omitted: Omitted = {name: value for name in OFTEN_CONSTANT if (value := sole(records[name]))}
+    omitted: Omitted = {
+        name: value
+        for name in OFTEN_CONSTANT
+        if (value := sole(records[name])) and len(value) <= MAX_CONSTANT
+    }
     ids = records["id"]
     if ids[0] == 1 and ids[-1] == records.height and ids.is_sorted():
         omitted["id"] = True

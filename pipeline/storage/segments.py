@@ -88,6 +88,8 @@ def delete(segment: Segment) -> None:
 def audit(segment: Segment) -> None:
     """Raise SegmentError unless the file is intact and holds what its catalogue entry says."""
     with files.reading([segment]):
+        if files.omitted_from(segment) != segment.omitted:
+            raise files.fault(segment, "differs from the catalogue in `omitted`")
         records = files.scan(segment).select("id", "time", "source", "level").collect()
     found = describe(records)
     for name in ("records", "contents", "min_time", "max_time", "min_id", "max_id"):

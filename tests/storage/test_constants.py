@@ -10,7 +10,7 @@ import pytest
 from pipeline.models import RecordCounter, Segment
 from pipeline.search import counts
 from pipeline.search.criteria import Search
-from pipeline.storage import availability, files, sealing
+from pipeline.storage import availability, files, sealing, segments
 from pipeline.storage.batches import store
 from pipeline.storage.rotation import rotate
 from tests.storage.samples import NOON, batch, found, record
@@ -28,13 +28,23 @@ def test_each_segment_keeps_its_own_constants_when_many_are_read_together():
     hosts = [host for each in hosts_by_segment for host in each]
     texts = Counter("true" if host is True else str(host) for host in hosts if host is not None)
 
-    for segments in (len(hosts_by_segment), 1):
-        assert Segment.objects.live().count() == segments
+    for live in (len(hosts_by_segment), 1):
+        assert Segment.objects.live().count() == live
         assert [each["fields"].get("host") for each in found()] == hosts[::-1]
         assert dict(counts.count_by(Search(), "host").counts.rows()) == texts
         assert counts.count_by(Search.parse("host:b"), "source").counts.rows() == [("web", 2)]
         assert counts.count(Search.parse("-host:*")) == 2
         rotate()
+
+
+def test_verifying_notices_a_constant_that_differs_from_the_one_written():
+    store("web", batch(record("x", fields={"host": "a"})), backlog=True)
+    segment = Segment.objects.get()
+    segments.audit(segment)
+    segment.omitted["host"] = "b"
+
+    with pytest.raises(files.SegmentError, match="`omitted`"):
+        segments.audit(segment)
 
 
 def test_a_fresh_file_of_format_1_is_read_as_the_manual_describes():
@@ -87,3 +97,9 @@ def test_a_fresh_file_of_format_1_is_read_as_the_manual_describes():
     ]
     assert (full["message"], full["fields"]["trailer"]) == (full["raw"], "rt=1")
     assert last["fields"] == {"protocol": "HTTP/2"}
+
+
+def test_a_long_constant_stays_in_the_file():
+    store("web", batch(record("x", fields={"host": "h" * 5000, "app": "shop"})), backlog=True)
+
+    assert Segment.objects.get().omitted.keys() == {"id", "source", "format", "app"}
