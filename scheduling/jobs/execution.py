@@ -70,7 +70,12 @@ class Executor:
         self.failures: deque[tuple[RunningJob, str, bool]] = deque()
 
         signal.signal(INTERRUPT, self.interrupt)
-        os.register_at_fork(after_in_child=self.after_fork)
+        os.register_at_fork(
+            # Held back meanwhile, or one sent to a child that has not run yet would be lost.
+            before=partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM]),
+            after_in_parent=admit_sigterm,
+            after_in_child=self.after_fork,
+        )
         multiprocessing.current_process().daemon = False  # A daemon may have no children.
         threading.Thread(target=self.keep_saving, daemon=True).start()
 
@@ -169,6 +174,7 @@ class Executor:
     def after_fork(self) -> None:
         self.is_copy = True
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Or the task could not end its child.
+        admit_sigterm()
 
     def end(self, job: RunningJob) -> None:
         context.running = None
@@ -231,6 +237,10 @@ class Executor:
             if (has_news and not persist(record)) or group:
                 quit_process()
             return []
+
+
+def admit_sigterm() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
 def call(job: RunningJob) -> str | None:

@@ -1,6 +1,7 @@
 """The job queue's promises, on real Celery workers."""
 
 import pickle
+import signal
 import sqlite3
 import sys
 from contextlib import closing
@@ -63,6 +64,7 @@ def test_what_a_task_does_to_its_process_harms_no_job(site):
         ("close", "COMPLETED", None),
         ("replace", "COMPLETED", None),
         ("fork", "COMPLETED", 3),
+        ("terminate", "COMPLETED", -signal.SIGTERM),
         ("multiprocessing", "COMPLETED", None),
         ("detach", "COMPLETED", None),
         ("transaction", "FAILED", None),

@@ -134,9 +134,13 @@ def unruly(how: str):
             if not (child := os.fork()):
                 sys.exit(3)
             return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        case "terminate":
+            if not (child := os.fork()):
+                time.sleep(60)
+            os.kill(child, signal.SIGTERM)
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         case "multiprocessing":
             with multiprocessing.Pool(1) as pool:
-                pool.apply(int)  # A child that has not run yet would miss the signal.
                 pool.apply_async(time.sleep, [60])  # The end of the block terminates it.
                 time.sleep(0.1)
         case "transaction":
