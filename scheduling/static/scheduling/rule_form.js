@@ -1,7 +1,7 @@
 // Shows only the fields that the chosen condition reads, each with its default.
 "use strict";
 
-window.addEventListener("load", () => {
+document.addEventListener("DOMContentLoaded", () => {
   const condition = document.querySelector("select[data-defaults]");
   if (!condition) return;
   const defaults = JSON.parse(condition.dataset.defaults);

@@ -1,7 +1,7 @@
 // Keeps one trigger filled in, and the preview in step with the form.
 "use strict";
 
-window.addEventListener("load", () => {
+document.addEventListener("DOMContentLoaded", () => {
   const form = document.getElementById("schedule_form");
   const preview = document.getElementById("preview");
   if (!form?.elements.cron) return;
