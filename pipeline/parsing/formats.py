@@ -190,6 +190,10 @@ FORMATS = (
         rf"(?:\[?{PID}(?:\]|:(?P<role>[MSCX])) )?"
         rf"(?P<time>[0-9]{{1,2}} {MONTH} (?:[0-9]{{4}} )?{CLOCK}) (?P<level>[.*#-]) {MESSAGE}",
     ),
+    Format(
+        "redis",  # With the other values of log-timestamp-format.
+        rf"{PID}:(?P<role>[MSCX]) (?P<time>{ISO_TIME}|[0-9]{{13}}) (?P<level>[.*#-]) {MESSAGE}",
+    ),
     Format("redis", rf"\[?{PID}(?::| \| )signal[ -]handler\]? \((?P<time>[0-9]+)\) {MESSAGE}"),
     Format(
         "java",  # Spring Boot's usual line, in the form that is quickest to match.
@@ -241,6 +245,7 @@ FORMATS = (
     ),
     Format("syslog", rf"(?P<time>{BSD_TIME}) (?:{HOST} )?(?:{TAG})?{MESSAGE}", envelope=True),
     Format("syslog", rf"(?P<time>{RFC_TIME}) {HOST} {ONE_WORD_TAG}{MESSAGE}", envelope=True),
+    Format("general", rf"{TIME}(?: +\[[^\]]*\])+ +{LEVEL} +{MESSAGE}"),  # However long those are.
     # A letter is a level only in a known layout: here etcd's, Telegraf's and MongoDB's.
     Format("general", rf"{TIME} (?P<level>[DIWEF])(?: \||!| +(?:[A-Z_]+|-) +\[[^\]]*\]) {MESSAGE}"),
     Format(
@@ -265,10 +270,14 @@ FORMATS = (
     ),
     Format(
         "access",  # With fields of the operator's own around the time, or cut short.
-        rf'(?:(?P<client>{ADDRESS}) |-? - )[^"]*?{WEB_TIME}[^"]*"'
+        rf'(?:(?P<client>{ADDRESS}) |[!#-~]* - )[^"]*?{WEB_TIME}[^"]*"'
         r'(?:(?P<method>[A-Z]+) (?P<path>[^ "]+))?[^"]*?(?:(?: (?P<protocol>HTTP/[0-9.]+)|".*?)?'
         r'" +"?(?P<status>[0-9]{3})"?(?: "?(?P<bytes>[0-9]+|-)"?)?|$|")(?P<tail>.*)',
         read_tail, multiline=False,
+    ),
+    # HAProxy's failed connections, and nginx's streams.
+    Format(
+        "general", rf"(?P<client>[0-9a-f]*[.:][0-9a-f.:]+?)(?::[0-9]{{4,5}})? {WEB_TIME} {MESSAGE}"
     ),
     Format(
         "general",
@@ -280,7 +289,9 @@ FORMATS = (
         rf"(?P<time>[0-9]{{6}} +(?:{CLOCK}|[0-9]{{6}})) (?:[0-9]+ )?"
         rf"(?:\[?{ANY_LEVEL}\]?|mysqld_safe) {MESSAGE}",
     ),
+    # A bare whole number could be anything.
     Format("general", rf"\[(?P<time>1[0-9]{{9}}(?:\.[0-9]+)?)\] {MESSAGE}", _later_level),
+    Format("general", rf"(?P<time>1[0-9]{{9}}\.[0-9]{{3,9}}) {MESSAGE}", _later_level),
     # With other text ahead of the time, only a level or a tag shows that the line opens a record.
     Format(
         "general",
@@ -296,7 +307,7 @@ FORMATS = (
     Format("general", rf"{OPEN}(?P<time>{CLOCK}){CLOSE} [ -~]{{0,60}}?(?-u:\b){LEVEL}(?-u:\b)"),
     Format("plain", rf"{OPEN} ?{ANY_LEVEL} *[\]>:]", multiline=False),
     Format("plain", rf"(?:\[[0-9-]+\] [ -~]*?)?{POSTGRESQL_LEVEL}", multiline=False),
-    Format("plain", rf"{LEVEL}(?:[\t \[]|$)", multiline=False),
+    Format("plain", rf"(?:(?:[0-9]+ +)?\[[^\]]*\] )?{LEVEL}(?:[\t \[]|$)", multiline=False),
 )
 # fmt: on
 

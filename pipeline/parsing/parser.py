@@ -1,5 +1,6 @@
 """Bytes in, records out. However the input is cut into calls, the records are the same."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -43,6 +44,7 @@ __all__ = [
 
 State = dict[str, Any]
 
+_LEVEL_ENDING = re.compile(r"(?<=.)(?:\.0?|[+-][0-9])$")  # Go's slog writes WARN+2.
 _DIRECTIVE = "^#(?:Software|Version|Date|Start-Date|End-Date|Remark|Fields):"
 # Text copied from a web page has no-break spaces for all its spaces, or for those in a run.
 _PASTED = r"^[^ {]*\xa0|^[^{].{0,40}(?: \xa0|\xa0 )"
@@ -255,7 +257,7 @@ def _level(records: pl.DataFrame) -> pl.Expr:
         return pl.lit(name, SCHEMA["level"])
 
     words = {
-        word: SPELLINGS.get(word.strip().lower().removesuffix(".0").removesuffix("."))
+        word: SPELLINGS.get(_LEVEL_ENDING.sub("", word.strip().lower()))
         for word in distinct(records["level"])
     }
     status = pl.col("status")

@@ -22,12 +22,12 @@ Fields = dict[str, Any]
 _KEYS = {
     "time": "@timestamp timestamp time ts t @t __REALTIME_TIMESTAMP timeMillis Timestamp Time "
     "asctime datetime date t.$date time_iso8601 time_local eventTime record.time.timestamp "
-    "instant.epochSecond timestamp.seconds timestampSeconds StartUTC start_time T",
+    "instant.epochSecond timestamp.seconds timestampSeconds StartUTC start_time _time T",
     "nanoseconds": "instant.nanoOfSecond timestamp.nanos timestampNanos",
     "level": "level_name levelname log.level level severity lvl @l @level PRIORITY Level LogLevel "
     "loglevel log_level severity_text severityText error_severity record.level.name L s",
     "message": "message msg @m @message MESSAGE Message RenderedMessage event logEvent.message "
-    "short_message record.message fields.message @mt MessageTemplate log M",
+    "short_message record.message fields.message @mt MessageTemplate textPayload _msg log M",
     **{name: name for name in (*INTEGER_FIELDS, *TEXT_FIELDS)},
 }
 # Web servers' own names, which count beside a status and stay as fields too.
@@ -51,7 +51,8 @@ _ALIASES = frozenset(" ".join(_ACCESS_KEYS.values()).split())
 _ROLE_TESTS = {
     "time": r"[ -~]*[0-9]:[0-9]{2}[ -~]*[0-9][ -~]*|[0-9]{9,19}(?:\.[0-9]+)?",
     "nanoseconds": "[0-9]{1,9}",
-    "level": f" *(?i:{'|'.join(filter(str.isidentifier, SPELLINGS))})[.]? *|[1-6]0(?:[.]0)?",
+    "level": f" *(?i:{'|'.join(filter(str.isidentifier, SPELLINGS))})(?:[.]|[+-][0-9])? *"
+    "|[1-6]0(?:[.]0)?",
     **dict.fromkeys(INTEGER_FIELDS, "(?:0|[1-9][0-9]{0,17})(?:[.]0)?"),
 }
 TESTS = {key: _ROLE_TESTS[role] for key, (role, _) in ROLES.items() if role in _ROLE_TESTS} | {

@@ -28,11 +28,12 @@ def test_a_file_long_enough_for_the_bulk_paths_gives_what_each_line_gives_alone(
 
 
 def test_a_line_that_fits_nothing_is_kept_as_plain_text():
-    records = read('hello\nWARNING:root:late\n{"cut": "sho\n')
+    records = read('hello\nWARNING:root:late\n{"cut": "sho\n[main] ERROR Cart - late\n')
     assert [(each["format"], each["level"], each["message"]) for each in records] == [
         ("plain", "unknown", "hello"),
         ("plain", "warning", "WARNING:root:late"),
         ("plain", "unknown", '{"cut": "sho'),
+        ("plain", "error", "[main] ERROR Cart - late"),
     ]
 
 
