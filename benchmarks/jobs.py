@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -16,6 +18,7 @@ from tests.support.waiting import wait_until
 
 GROUPED_JOBS = 100_000
 SINGLE_JOBS = 8_000
+TURNS = 3
 CELERY_PEER = "benchmarks.peers.celery_results"
 
 
@@ -78,35 +81,36 @@ def drain_celery(database: str, broker: str, count: int, processes: int) -> floa
         return float(count / connection.execute(done).fetchall()[0][1].total_seconds())
 
 
-def compare(label: str, ours: float, peers: dict[str, float]) -> None:
-    for name, rate in peers.items():
+def compare(label: str, ours: Callable[[], float], peers: dict[str, Callable[[], float]]) -> None:
+    """They take turns, as the machine's speed drifts."""
+    turns = [[rate() for rate in (ours, *peers.values())] for _ in range(TURNS)]
+    our_rate, *rates = map(median, zip(*turns, strict=True))
+    for name, rate in zip(peers, rates, strict=True):
         report(name, f"{rate:,.0f} jobs/s")
-    report(label, f"{ours:,.0f} jobs/s, {ours / max(peers.values()):.1f}x the best peer")
+    report(label, f"{our_rate:,.0f} jobs/s, {our_rate / max(rates):.2f}x the best peer")
+    report("  Turn by turn", ", ".join(f"{rate / max(others):.2f}x" for rate, *others in turns))
 
 
 def main(postgresql: Any, redis: Any) -> None:
     def cluster() -> dict[str, str]:
         return {"LOGOPS_DATABASE_URL": postgresql.new_database(), "LOGOPS_BROKER_URL": redis.url}
 
+    def pgqueuer(batch_size: int) -> float:
+        database = postgresql.new_database()
+        return pgqueuer_drain.drain(database, GROUPED_JOBS, processes=2, batch_size=batch_size)
+
+    def celery(processes: int) -> float:
+        return drain_celery(postgresql.new_database(), redis.url, SINGLE_JOBS, processes)
+
     compare(
         "logops, idempotent jobs",
-        drain("bench.grouped", GROUPED_JOBS, **cluster()),
-        {
-            f"PgQueuer, {processes} processes, batches of {size}": pgqueuer_drain.drain(
-                postgresql.new_database(), GROUPED_JOBS, processes=processes, batch_size=size
-            )
-            for processes, size in ((2, 10), (2, 100))
-        },
+        lambda: drain("bench.grouped", GROUPED_JOBS, **cluster()),
+        {f"PgQueuer, 2 processes, batches of {n}": partial(pgqueuer, n) for n in (10, 100)},
     )
     compare(
         "logops, jobs claimed singly",
-        drain("bench.single", SINGLE_JOBS, **cluster()),
-        {
-            f"Celery with django-celery-results, {processes} processes": drain_celery(
-                postgresql.new_database(), redis.url, SINGLE_JOBS, processes
-            )
-            for processes in (2, 4)
-        },
+        lambda: drain("bench.single", SINGLE_JOBS, **cluster()),
+        {f"Celery with django-celery-results, {n} processes": partial(celery, n) for n in (2, 4)},
     )
     report("logops, idle submit-to-start, median", f"{submit_to_start(**cluster()) * 1000:.1f} ms")
     report("Embedded: idempotent jobs", f"{drain('bench.grouped', GROUPED_JOBS):,.0f} jobs/s")

@@ -121,6 +121,14 @@ def patient(self):
     return self.request.id
 
 
+def terminate_a_new_child():
+    if not (child := os.fork()):
+        time.sleep(10)
+        os._exit(0)
+    os.kill(child, signal.SIGTERM)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
 @tracked_task("test.unruly", max_attempts=1)
 def unruly(how: str):
     match how:
@@ -135,10 +143,7 @@ def unruly(how: str):
                 sys.exit(3)
             return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         case "terminate":
-            if not (child := os.fork()):
-                time.sleep(60)
-            os.kill(child, signal.SIGTERM)
-            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            return max(terminate_a_new_child() for _ in range(20))
         case "multiprocessing":
             with multiprocessing.Pool(1) as pool:
                 pool.apply_async(time.sleep, [60])  # The end of the block terminates it.
