@@ -10,9 +10,10 @@ from pipeline.models import Generator, Source, SourceStatus
 from pipeline.parser_options import OPTION_NAMES
 from scheduling.access import needs_of
 from scheduling.api.editing import AuditedViewSet
+from scheduling.api.fields import StrictSerializer
 
 
-class SettingsSerializer(serializers.ModelSerializer):
+class SettingsSerializer(StrictSerializer, serializers.ModelSerializer):
     """Applies the model's own checks, and keeps its SUPERUSER_FIELDS from everybody else."""
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:

@@ -175,6 +175,8 @@ def number(request: Request, name: str) -> int | None:
 def search_in(request: Request, cursor: Cursor | None = None) -> "Search":
     from pipeline.search.criteria import Search
 
+    if "query" in request.query_params:  # Its name in payloads and rules. Ignored, all would match.
+        raise InvalidSearch("query", "Here it is named q.")
     q, since, until = (request.query_params.get(name, "") for name in ("q", "since", "until"))
     return Search.parse(q, since, until, now=cursor.asked_at if cursor else None)
 

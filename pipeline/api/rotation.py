@@ -34,13 +34,8 @@ class RotationPolicyViewSet(SingletonViewSet):
 
     def change(self, request: Request) -> Response:
         serializer = self.validated(request)
-        # Passing over a misplaced `dry_run` or a misspelt `keep_at_least` would delete records.
-        unknown = set(request.query_params) - {"dry_run", "format"}
-        unknown |= set(request.data) - {
-            *RotationPolicySerializer.Meta.fields,
-            "csrfmiddlewaretoken",
-        }
-        if unknown:
+        # Passing over a misspelt `dry_run` would delete records.
+        if unknown := set(request.query_params) - {"dry_run", "format"}:
             problem = "This is not known here, so nothing was saved. To preview, add ?dry_run."
             raise serializers.ValidationError({name: [problem] for name in sorted(unknown)})
         if "dry_run" not in request.query_params:

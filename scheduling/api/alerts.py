@@ -9,7 +9,7 @@ from rest_framework.exceptions import PermissionDenied
 from scheduling.access import may, needs_of, require_right_to_define
 from scheduling.alerts.registry import all_conditions
 from scheduling.api.editing import AuditedViewSet
-from scheduling.api.fields import WorkSerializer
+from scheduling.api.fields import StrictSerializer, WorkSerializer
 from scheduling.audit import audit_edit, stored
 from scheduling.models import Alert, AlertRule, Silence
 
@@ -89,7 +89,7 @@ class AlertRuleViewSet(EditingViewSet):
             raise PermissionDenied(f"The condition {kind.id} needs the permission {kind.needs}.")
 
 
-class SilenceSerializer(serializers.ModelSerializer):
+class SilenceSerializer(StrictSerializer, serializers.ModelSerializer):
     class Meta:
         model = Silence
         fields = ["id", "rule", "only", "starts_at", "ends_at", "reason", "created_by"]

@@ -6,13 +6,14 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from scheduling.api.fields import StrictSerializer
 from scheduling.triggers.cron import DIALECTS
 from scheduling.triggers.preview import DEFAULT_COUNT, PreviewError, preview
 
 OPTIONAL: dict[str, Any] = {"default": None, "allow_null": True, "allow_blank": True}
 
 
-class PreviewSerializer(serializers.Serializer):
+class PreviewSerializer(StrictSerializer):
     cron = serializers.CharField()
     dialect = serializers.ChoiceField(DIALECTS, help_text="Inferred if left out.", **OPTIONAL)
     timezone = serializers.CharField(max_length=100, help_text="An IANA name.", **OPTIONAL)

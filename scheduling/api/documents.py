@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from scheduling.access import may, may_define, require_right_to_define
+from scheduling.api.fields import StrictSerializer
 from scheduling.schedules.applying import apply
 from scheduling.schedules.exporting import export
 from scheduling.schedules.yaml_text import MAX_BYTES
@@ -22,15 +23,9 @@ class BytesParser(parsers.BaseParser):
         return {"file": stream.read(MAX_BYTES + 1)}
 
 
-class ApplySerializer(serializers.Serializer):
+class ApplySerializer(StrictSerializer):
     dry_run = serializers.BooleanField(default=False)
     prune = serializers.BooleanField(default=False)
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        # A misspelt dry_run would otherwise be a real run.
-        if unknown := self.initial_data.keys() - self.fields.keys():
-            raise serializers.ValidationError({name: ["Unknown option."] for name in unknown})
-        return attrs
 
 
 class DocumentViewSet(viewsets.GenericViewSet):

@@ -1,4 +1,4 @@
-"""What the serializers of jobs and schedules have in common."""
+"""What serializers have in common."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -37,20 +37,23 @@ class PriorityName(serializers.ChoiceField):
         return Priority(value).name
 
 
-class WorkSerializer(serializers.ModelSerializer):
+class StrictSerializer(serializers.Serializer):
+    # A misspelt field would otherwise be dropped in silence, and its default would apply.
+
+    def to_internal_value(self, data: Any) -> Any:
+        known = {*self.fields, "csrfmiddlewaretoken"}
+        if isinstance(data, Mapping) and (unknown := data.keys() - known):
+            raise serializers.ValidationError({name: ["Unknown field."] for name in unknown})
+        return super().to_internal_value(data)
+
+
+class WorkSerializer(StrictSerializer, serializers.ModelSerializer):
     """For models with a task's `type`, its `payload` and the options of its jobs."""
 
     serializer_field_mapping = serializers.ModelSerializer.serializer_field_mapping | {
         DurationField: Duration
     }
     priority = PriorityName()
-
-    def to_internal_value(self, data: Any) -> Any:
-        # A misspelt option would otherwise be dropped in silence.
-        known = {*self.fields, "csrfmiddlewaretoken"}
-        if type(data) is dict and (unknown := data.keys() - known):
-            raise serializers.ValidationError({name: ["Unknown field."] for name in unknown})
-        return super().to_internal_value(data)
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown = super().to_representation(instance)

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from scheduling.access import needs_of, require_right_to_define
-from scheduling.api.fields import WorkSerializer, reading
+from scheduling.api.fields import StrictSerializer, WorkSerializer, reading
 from scheduling.api.jobs import JobSerializer
 from scheduling.jobs.payloads import storable
 from scheduling.models import Calendar
@@ -83,12 +83,12 @@ class ScheduleSerializer(WorkSerializer):
         return self.instance
 
 
-class PauseSerializer(serializers.Serializer):
+class PauseSerializer(StrictSerializer):
     reason = serializers.CharField(max_length=500, default="", allow_blank=True)
     until = ZonedTime(default=None, allow_null=True)
 
 
-class BackfillSerializer(serializers.Serializer):
+class BackfillSerializer(StrictSerializer):
     start = ZonedTime()
     end = ZonedTime()
 
@@ -164,7 +164,7 @@ class ScheduleViewSet(viewsets.ModelViewSet):
         )
 
 
-class CalendarSerializer(serializers.ModelSerializer):
+class CalendarSerializer(StrictSerializer, serializers.ModelSerializer):
     class Meta:
         model = Calendar
         fields = ["id", "name", "rules", "timezone"]

@@ -73,6 +73,7 @@ def test_the_api_counts_in_all_and_by_field(admin_client):
         *("logs/count?by=a%5C", "logs?cursor=x", f"logs?cursor={'9' * 18}_1_1_1"),
         *("logs/histogram?step=soon", "logs/histogram?step=0", "logs/histogram?step=500ms"),
         *(
+            "logs/count?query=a",
             "logs/stats?field=",
             "logs/tail?after=x",
             "logs/tail?after=9",

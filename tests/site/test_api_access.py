@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.models import Group
 from django.test import Client
+from django.test.client import MULTIPART_CONTENT
 from django.urls import include, path
 from django.utils import timezone
 from rest_framework import routers, serializers, viewsets
@@ -143,3 +144,17 @@ def test_pages_follow_each_other_in_the_order_of_the_view(
 def test_impossible_page_size_is_refused(admin_client, size):
     response = admin_client.get(f"/groups?page_size={size}")
     assert (response.status_code, list(response.json())) == (400, ["page_size"])
+
+
+@pytest.mark.parametrize("content_type", ["application/json", MULTIPART_CONTENT])
+@pytest.mark.parametrize(
+    ("route", "body", "slip"),
+    [
+        ("sources", {"pattern": "/var/log/shop/*"}, "exlude"),
+        ("alerts/silences", {"ends_at": "2100-01-01T00:00Z"}, "ony"),
+        ("calendars", {"name": "holidays", "rules": "12-25"}, "time_zone"),
+    ],
+)
+def test_misspelt_field_is_refused(admin_client, route, body, slip, content_type):
+    response = admin_client.post(f"/api/v1/{route}", body | {slip: "x"}, content_type)
+    assert (response.status_code, response.json()) == (400, {slip: ["Unknown field."]})
