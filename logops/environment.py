@@ -1,6 +1,7 @@
 """Reads settings from the environment, and names the one that is wrong."""
 
 import os
+import re
 from contextlib import suppress
 from difflib import get_close_matches
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -74,6 +75,13 @@ class Environment(environ.Env):
         if (value := self.int(name, default)) < minimum:
             raise ImproperlyConfigured(f"{name} must be {minimum} or more, not {value}.")
         return value
+
+    def names(self, name: str, default: list[str], *, slip: str, advice: str) -> list[str]:
+        """A list in which no item fits the pattern `slip`."""
+        items: list[str] = self.list(name, default=default)
+        if any(re.search(slip, item) for item in items):
+            raise ImproperlyConfigured(f"{name} must list {advice}.")
+        return items
 
     def networks(self, name: str) -> tuple[IPv4Network | IPv6Network, ...]:
         try:

@@ -24,7 +24,9 @@ LOGOPS_TRUSTED_PROXIES = env.networks("LOGOPS_TRUSTED_PROXIES")
 LOGOPS_METRICS_TOKEN = env.str("LOGOPS_METRICS_TOKEN", "").strip()
 
 # Scheduling
-LOGOPS_TASK_MODULES = env.list("LOGOPS_TASK_MODULES", default=[])
+LOGOPS_TASK_MODULES = env.names(
+    "LOGOPS_TASK_MODULES", [], slip=r"/|\.py$", advice="modules, such as shop.chores, not files"
+)
 LOGOPS_WORKERS = env.at_least(1, "LOGOPS_WORKERS", 4)
 LOGOPS_ARTIFACT_DIR = str(env.folder("LOGOPS_ARTIFACT_DIR", "artifacts", within=LOGOPS_DATA_DIR))
 LOGOPS_HISTORY_DAYS = env.at_least(1, "LOGOPS_HISTORY_DAYS", 30)
@@ -57,7 +59,12 @@ LOGOPS_SEARCH_CACHE = env.switch("LOGOPS_SEARCH_CACHE", True)
 # Django
 DEBUG = False
 SECRET_KEY = env.str("LOGOPS_SECRET_KEY", "") or secret_key(LOGOPS_DATA_DIR)
-ALLOWED_HOSTS = env.list("LOGOPS_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+ALLOWED_HOSTS = env.names(
+    "LOGOPS_ALLOWED_HOSTS",
+    ["localhost", "127.0.0.1", "[::1]"],
+    slip=r"/|:\d+$",
+    advice="names, such as logs.example.com,[::1], with no scheme or port",
+)
 TIME_ZONE = env.time_zone("LOGOPS_TIME_ZONE")
 USE_I18N = False
 FORMAT_MODULE_PATH = "logops.formats"

@@ -135,6 +135,8 @@ def tracked_task(
         raise ImproperlyConfigured(f"Task {task_id}: {explain(error)}") from None
 
     def register(function: Callable[..., Any]) -> Task:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ImproperlyConfigured(f"Task {task_id} yields, so a call would not run its body.")
         if (other := _tasks.get(task_id)) and _origin(other.function) != _origin(function):
             raise ImproperlyConfigured(
                 f"{_origin(other.function)} and {_origin(function)} both use the id {task_id}."

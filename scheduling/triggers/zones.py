@@ -12,8 +12,10 @@ def parse_zone(name: str) -> ZoneInfo:
     wanted = name.strip().lower().replace(" ", "_")
     if wanted in names:
         return ZoneInfo(names[wanted])
-    cities = [known for known in names if known.endswith(f"/{wanted}")]
-    close = cities or get_close_matches(wanted, names, n=1, cutoff=0.8)
+    # Only places: the nearest name to AEST is EST, and Etc/GMT+2 is two hours behind GMT.
+    places = [known for known in names if "/" in known and not known.startswith("etc/")]
+    cities = [known for known in places if known.endswith(f"/{wanted}")]
+    close = cities or get_close_matches(wanted, places, n=1, cutoff=0.8)
     advice = f"did you mean {names[close[0]]}?" if close else "use a name such as Europe/Berlin."
     raise ValueError(f"'{name}' is not a time zone: {advice}")
 

@@ -114,6 +114,11 @@ def test_two_functions_cannot_share_an_id():
         tracked_task("test.add")(lambda: None)
 
 
+def test_generator_is_refused_as_its_jobs_would_succeed_without_running():
+    with pytest.raises(ImproperlyConfigured, match="yields"):
+        tracked_task("test.yields")(lambda: (yield))
+
+
 def test_decorator_without_an_id_is_explained():
     with pytest.raises(ImproperlyConfigured, match="needs an id"):
         tracked_task(lambda: None)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from django.core.management import get_commands
+from django.core.management import CommandError, call_command, get_commands
 
 from logops import __version__
 from logops.cli import HELP
@@ -38,6 +38,8 @@ def test_unknown_command_gets_a_suggestion(empty_site):
     ("name", "value", "cause"),
     [
         ("LOGOPS_TIME_ZONE", "Mars/Olympus", "LOGOPS_TIME_ZONE=Mars/Olympus is not a known"),
+        ("LOGOPS_ALLOWED_HOSTS", "localhost,logs.example.com:8000", "no scheme or port"),
+        ("LOGOPS_TASK_MODULES", "./chores.py", "not files"),
         ("LOGOPS_WORKERS", "many", "LOGOPS_WORKERS must be a whole number, not 'many'"),
         ("LOGOPS_WORKERS", "0", "LOGOPS_WORKERS must be 1 or more"),
         ("LOGOPS_SEARCH_CACHE", "ture", "must be true or false, not 'ture'"),
@@ -76,6 +78,11 @@ def test_variables_of_others_pass_and_slips_at_the_prompt_get_a_plain_answer(emp
 
     assert "Put the expression in quotes" in unquoted.stderr
     assert "--check" in mistyped.stderr and "--pythonpath" not in mistyped.stderr
+
+
+def test_worker_refuses_a_queue_that_no_job_could_name():
+    with pytest.raises(CommandError, match="repeat --queue"):
+        call_command("worker", "--queue", "mail,reports")
 
 
 def test_env_file_is_read_as_people_save_it_into_a_folder_made_private(empty_site):

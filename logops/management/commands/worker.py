@@ -1,9 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand
+from django.core.management import BaseCommand, CommandError
 
 from logops.processes import roles
+from scheduling.jobs.options import read_queue
 
 
 class Command(BaseCommand):
@@ -20,4 +21,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, queue: list[str], **options: Any) -> None:
-        roles.supervise(roles.workers(queue))
+        try:
+            queues = [read_queue(name) for name in queue]
+        except ValueError as error:
+            raise CommandError(f"{error} For several queues, repeat --queue.") from None
+        roles.supervise(roles.workers(queues))
