@@ -45,10 +45,11 @@ def in_words(segment: Segment) -> str:
 def copies_in_table(lost: Sequence[Segment]) -> pl.DataFrame:
     """The sealed rows that no other segment holds."""
     first, last = min(each.min_id for each in lost), max(each.max_id for each in lost)
+    # Asked first, or the rows of a segment sealed just after the listing would be stored twice.
+    sealed = LogRecord.objects.filter(id__lte=RecordCounter.read().sealed_id)
     # Listed before the rows are read, as retention deletes a segment's rows before the segment.
     overlapping = Segment.objects.live().filter(min_id__lte=last, max_id__gte=first)
     others = set(overlapping) - set(lost)
-    sealed = LogRecord.objects.filter(id__lte=RecordCounter.read().sealed_id)
     rows = table.read(sealed.filter(id__range=(first, last)))
     for segment in others:
         if rows["id"].is_between(segment.min_id, segment.max_id).any():

@@ -85,3 +85,20 @@ def test_records_that_retention_deletes_meanwhile_do_not_come_back(monkeypatch):
         salvage.give_up([lost], by="admin")
     assert not Segment.objects.live().exists()
     assert totals().records == 0
+
+
+def test_rows_that_are_sealed_meanwhile_are_not_doubled(monkeypatch):
+    first = sealed("app", numbered(0, 3))
+    store("app", numbered(3, 5))
+    store("old", numbered(5, 9), backlog=True)
+    lost, before, read = [first, Segment.objects.latest("id")], totals(), RecordCounter.read
+
+    def seal_then_read():
+        monkeypatch.undo()
+        sealing.seal(read())
+        return read()
+
+    monkeypatch.setattr(RecordCounter, "read", seal_then_read)
+    salvage.give_up(lost, by="admin")
+
+    assert totals().records == len(texts()) == before.records - 4

@@ -55,4 +55,4 @@ class Command(BaseCommand):
         except SegmentError as error:
             raise CommandError(error) from error
         except Superseded:
-            raise CommandError("A rotation has just deleted one of them. Run this again.") from None
+            raise CommandError("Another process has just removed one. Run this again.") from None
