@@ -16,7 +16,7 @@ from pipeline.parsing.access import USUAL_START, read_tail
 from pipeline.parsing.frame import to_json
 from pipeline.parsing.levels import LEVEL_WORDS
 from pipeline.parsing.structured import JSON, KEY, LOGFMT, MAX_FIELDS, Syntax
-from pipeline.parsing.times import ANY_TIME, CLOCK, ISO_TIME, MONTH, OPENING_TIME
+from pipeline.parsing.times import ANY_TIME, CLOCK, ISO_TIME, MONTH, OPENING_TIME, SPACED_ZONE
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ LEVEL = f"(?P<level>{_UPPER})"
 ANY_LEVEL = f"(?P<level>{_ANY_CASE})"
 # Among other words, a level must be in capitals or set apart: "no error found" states none.
 MARKED_LEVEL = (
-    rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|PHP|^[!-~]+:) ?(?:{_ANY_CASE}) *[\]>|:]"
+    r"(?:\.error[\]\[|: ]+)?"  # The end of a logger's name, such as uvicorn.error.
+    rf"(?-u:\b)(?:{_UPPER})(?-u:\b)|(?:[\[<|.]|PHP|^[!-~]+[:\]]) ?(?:{_ANY_CASE}) *[\]>|:]"
     "|PHP (?:Fatal|Parse error)"
 )
 TIME = f"(?P<time>{ISO_TIME})"
@@ -94,7 +95,8 @@ MESSAGE = "(?P<message>.*)"
 PID = "(?P<pid>[0-9]+)"
 WORD = "[!-~]+"
 ADDRESS = "[0-9A-Za-z_:][0-9A-Za-z_.:%-]*"
-WEB_TIME = rf"\[(?P<time>[0-9]{{1,2}}/{MONTH}/[0-9]{{4}}[: ][^\]]+)\]"
+WEB_DATE = f"[0-9]{{1,2}}/{MONTH}/[0-9]{{4}}[: ]"
+WEB_TIME = rf"\[(?P<time>{WEB_DATE}[^\]]+)\]"
 REQUEST = (
     r'"(?:(?P<method>[A-Z_-]+) (?P<path>(?:[^"\\]|\\.)+?)(?: (?P<protocol>[A-Z]+/[0-9.]+))?'
     r'|(?P<request>(?:[^"\\]|\\.)*))"'
@@ -110,6 +112,7 @@ POSTGRESQL_LEVEL = (
     "(?P<level>LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG[1-5]?"
     "|DETAIL|HINT|STATEMENT|CONTEXT|QUERY|LOCATION):  "
 )
+POSTGRESQL_TIME = rf"[0-9-]{{10}} [0-9:]{{8}}(?:\.[0-9]+)?{SPACED_ZONE}"
 THREAD = r"[!-\\^-~][ -\\^-~]*"
 EPOCH = r"1[0-9]{9}(?:[0-9]{3})?(?:\.[0-9]+)?|1\.[0-9]+e\+09"
 MINUTE = "[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}"
@@ -155,10 +158,16 @@ FORMATS = (
     Format(
         "access",
         rf'(?:(?P<host>{ADDRESS}) )?"?(?P<client>{ADDRESS})(?:(?:, ?{ADDRESS})+"?(?: {ADDRESS})?)?'
-        rf'"? {WORD} (?P<user>[^ ]+) {WEB_TIME} {REQUEST} {RESPONSE}',
+        rf'"? {WORD} (?P<user>[^ ]+) \[(?P<time>{WEB_DATE}[^\]]+|{RFC_TIME})\] '
+        f"{REQUEST} {RESPONSE}",
         read_tail, multiline=False,
     ),
-    Format("django", rf"{WEB_TIME} {REQUEST} {RESPONSE}", read_tail, multiline=False),
+    Format(
+        "django",  # runserver does not escape the quotes in a request.
+        rf'{WEB_TIME} "(?:(?P<method>[A-Z_-]+) (?P<path>.+?)(?: (?P<protocol>[A-Z]+/[0-9.]+))?'
+        rf'|(?P<request>.*?))" {RESPONSE}',
+        read_tail, multiline=False,
+    ),
     Format(
         "haproxy",
         rf"(?P<client>{ADDRESS}):[0-9]+ {WEB_TIME} (?P<frontend>{WORD}) (?P<backend>[^ /]+)/"
@@ -203,8 +212,8 @@ FORMATS = (
         _lone_thread,
     ),
     Format(
-        "postgresql",
-        rf"(?:< ?|\[[0-9]+\][ :]+)?(?P<time>{ISO_TIME}(?: [+-][0-9]{{2}})?)(?:[^\[]*?\[{PID}[\]-])?"
+        "postgresql",  # Its zone sets it apart from a program that quotes the server's error.
+        rf"(?:< ?|\[[0-9]+\][ :]+)?(?P<time>{POSTGRESQL_TIME})(?:[^\[]*?\[{PID}[\]-])?"
         r"(?:[ -~]*?[ :>\]])??(?:(?:user=)?(?P<user>[0-9A-Za-z_]+)(?:@|,db=)"
         r"(?P<database>[0-9A-Za-z_-]+)(?:,[!-~]*)? )?"
         rf"{POSTGRESQL_LEVEL}{MESSAGE}",
@@ -245,6 +254,11 @@ FORMATS = (
     ),
     Format("syslog", rf"(?P<time>{BSD_TIME}) (?:{HOST} )?(?:{TAG})?{MESSAGE}", envelope=True),
     Format("syslog", rf"(?P<time>{RFC_TIME}) {HOST} {ONE_WORD_TAG}{MESSAGE}", envelope=True),
+    Format(
+        "postgresql",  # Any other prefix with a time, and with no word that could be a level.
+        rf"(?:[!-@\[-~]* ){{0,3}}(?P<time>{POSTGRESQL_TIME}|{ISO_TIME}|1[0-9]{{9}}\.[0-9]{{3}})"
+        rf"(?: \[{PID}\])?(?:[A-Z]{{0,2}}[ -@\[-~])+?{POSTGRESQL_LEVEL}{MESSAGE}",
+    ),
     Format("general", rf"{TIME}(?: +\[[^\]]*\])+ +{LEVEL} +{MESSAGE}"),  # However long those are.
     # A letter is a level only in a known layout: here etcd's, Telegraf's and MongoDB's.
     Format("general", rf"{TIME} (?P<level>[DIWEF])(?: \||!| +(?:[A-Z_]+|-) +\[[^\]]*\]) {MESSAGE}"),
@@ -292,6 +306,8 @@ FORMATS = (
     # A bare whole number could be anything.
     Format("general", rf"\[(?P<time>1[0-9]{{9}}(?:\.[0-9]+)?)\] {MESSAGE}", _later_level),
     Format("general", rf"(?P<time>1[0-9]{{9}}\.[0-9]{{3,9}}) {MESSAGE}", _later_level),
+    # Python's default layout has no time, so one among its words is not the record's.
+    Format("plain", rf"{LEVEL}:[A-Za-z_][0-9A-Za-z_.]*:[A-Za-z]+ ", multiline=False),
     # With other text ahead of the time, only a level or a tag shows that the line opens a record.
     Format(
         "general",
@@ -303,7 +319,11 @@ FORMATS = (
         rf"[!-~](?:[ -~]{{0,40}}?{GAP})??(?P<time>{ANY_TIME})(?:{GAP}[ -~]{{0,40}}?)??{GAP}"
         rf"{LEVEL}(?-u:\b)",
     ),
-    Format("general", rf"\[[!-\\^-~]{{1,40}}\] (?P<time>{ANY_TIME})"),
+    Format(
+        "general",  # The bare tags are those of Debian's own logs.
+        rf"(?:\[[!-\\^-~]{{1,40}}\]|update-alternatives|Start-Date:|Log started:) "
+        rf"(?P<time>{ANY_TIME})",
+    ),
     Format("general", rf"{OPEN}(?P<time>{CLOCK}){CLOSE} [ -~]{{0,60}}?(?-u:\b){LEVEL}(?-u:\b)"),
     Format("plain", rf"{OPEN} ?{ANY_LEVEL} *[\]>:]", multiline=False),
     Format("plain", rf"(?:\[[0-9-]+\] [ -~]*?)?{POSTGRESQL_LEVEL}", multiline=False),

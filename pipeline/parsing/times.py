@@ -37,9 +37,13 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 MONTH = "(?:" + "|".join(f"{name.title()}|{name.upper()}|{name}" for name in _MONTHS) + ")"
 CLOCK = r"[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+|:[0-9]{3})?"
 ZONE = rf"(?:Z| ?[+-][0-9]{{2}}:?[0-9]{{2}}|[+-][0-9]{{2}}| (?:{'|'.join(_HOURS)})(?-u:\b))"
+SPACED_ZONE = rf" (?:[+-][0-9]{{2}}(?::?[0-9]{{2}})?|(?:{'|'.join(_HOURS)})(?-u:\b))"
 ISO_TIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T _]{CLOCK}{ZONE}?"
 # As JavaScript and PHP write them.
-_LONG_ZONE = " (?:GMT|UTC)[+-][0-9]{1,2}(?::?[0-9]{2})?| [A-Z][A-Za-z]+/[A-Z][0-9A-Za-z_/+-]+"
+_AREAS = (
+    "Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Canada|Etc|Europe|Indian|Pacific|US"
+)
+_LONG_ZONE = f" (?:GMT|UTC)[+-][0-9]{{1,2}}(?::?[0-9]{{2}})?| (?:{_AREAS})/[A-Z][0-9A-Za-z_/+-]+"
 _WEEKDAY = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? "
 _NAMED_DATE = rf"[0-9]{{1,2}}[-/ ]{MONTH}[a-z]*(?:[-/ ][0-9]{{2,4}})?|{MONTH}[a-z]* +[0-9]{{1,2}}"
 _DATE = (
@@ -47,11 +51,13 @@ _DATE = (
 )
 ANY_TIME = (
     rf"(?:{_WEEKDAY}{MONTH} +[0-9]{{1,2}} {CLOCK}{ZONE}? [0-9]{{4}}"
-    rf"|(?:{_DATE})(?:,? [0-9]{{4}})?(?:[T_:-]|,? +| - |\t){CLOCK}(?: ?[AP]M)?"
-    rf"(?:{_LONG_ZONE}|{ZONE})?|[0-9]{{8}}T[0-9]{{6}}(?:\.[0-9]+)?{ZONE}?)"
+    rf"|(?:{_DATE})(?:,? [0-9]{{4}})?(?:[T_:-]|,? +| - |\t){CLOCK}(?: ?[AP]M(?-u:\b))?"
+    rf"(?:{_LONG_ZONE}|{ZONE})?)"
 )
-# Further into a line, a day and a month could be the end of a longer date.
-OPENING_TIME = rf"(?:{ANY_TIME}|[0-3][0-9][-/.][0-3][0-9] {CLOCK})"
+# Further into a line, these could be the end of a longer date, or part of a file's name.
+OPENING_TIME = (
+    rf"(?:{ANY_TIME}|[0-3][0-9][-/.][0-3][0-9] {CLOCK}|[0-9]{{8}}T[0-9]{{6}}(?:\.[0-9]+)?{ZONE}?)"
+)
 
 _DATES = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
@@ -124,10 +130,10 @@ class Calendar:
         if "numbers" in parts:
             numbers = re.split(r"\D", parts["numbers"])
             names = {"d": "day", "m": "month"} | ({"y": "year"} if numbers[2:] else {})
+            orders = DATE_ORDERS[: len(numbers)]  # With no year, "ymd" would repeat "mdy".
             dates = {
                 order: dict(zip(filter(None, map(names.get, order)), numbers, strict=True))
-                for order in DATE_ORDERS
-                if self.date_order in (None, order)
+                for order in ([self.date_order] if self.date_order else orders)
             }
         readings = {}
         for order, date in dates.items():

@@ -37,6 +37,15 @@ def test_a_line_that_fits_nothing_is_kept_as_plain_text():
     ]
 
 
+@pytest.mark.parametrize(
+    "line", ["INFO:jobs:Next run is at 2024-01-01 10:00:00", "INFO saved db-20240101T100000.tar"]
+)
+def test_a_time_that_a_message_mentions_is_not_the_records_own(line):
+    records = read(f"{line}\nERROR:jobs:late\n")
+    assert [each["level"] for each in records] == ["info", "error"]
+    assert clock(records[0]) == "2025-06-15 12:00:00"
+
+
 def test_a_given_format_is_the_only_one_tried():
     data = f'{ACCESS}\n{{"msg": "a"}}\n'
     assert column("format", data, format="json") == ["plain", "json"]

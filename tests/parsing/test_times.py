@@ -95,6 +95,7 @@ def test_an_ambiguous_date_is_marked_and_not_guessed():
 def test_a_day_and_month_with_no_year_are_not_guessed_either():
     assert read_one("01-02 10:00:00 INFO a")["fields"] == {"ambiguous_time": "01-02 10:00:00"}
     assert times("01-02 10:00:00", date_order="ymd") == ["2025-01-02 10:00:00"]
+    assert times("03-31 10:00:00", "04-01 10:00:00")[1] == "2025-04-01 10:00:00"
 
 
 def test_the_order_of_day_and_month_comes_from_the_option_or_an_earlier_date():
