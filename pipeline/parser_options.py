@@ -52,7 +52,8 @@ def find_format(name: str) -> "str | Format":
         return name
     # To ask an embedded database that does not exist would create it.
     exists = connection.vendor != "sqlite" or Path(connection.settings_dict["NAME"]).exists()
-    custom = {each.name: each for each in CustomFormat.objects.defer("sample")} if exists else {}
+    ready = exists and CustomFormat._meta.db_table in connection.introspection.table_names()
+    custom = {each.name: each for each in CustomFormat.objects.defer("sample")} if ready else {}
     if name not in custom:
         raise ValueError(f"Unknown format {name!r}. Use {', '.join([*FORMAT_NAMES, *custom])}.")
     return custom[name].compiled()

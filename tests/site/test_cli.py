@@ -80,6 +80,15 @@ def test_variables_of_others_pass_and_slips_at_the_prompt_get_a_plain_answer(emp
     assert "--check" in mistyped.stderr and "--pythonpath" not in mistyped.stderr
 
 
+def test_parse_knows_no_custom_format_on_an_unmigrated_database(empty_site, tmp_path):
+    (database := tmp_path / "empty.sqlite3").touch()
+    empty_site.env["LOGOPS_DATABASE_URL"] = f"sqlite:///{database}"
+
+    finished = empty_site.run("parse", __file__, "--format", "mine", check=False)
+
+    assert "Unknown format 'mine'" in finished.stderr
+
+
 def test_worker_refuses_a_queue_that_no_job_could_name():
     with pytest.raises(CommandError, match="repeat --queue"):
         call_command("worker", "--queue", "mail,reports")
