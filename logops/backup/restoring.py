@@ -27,6 +27,7 @@ from logops.data_folder import setup_lock
 from logops.database import migrate
 from pipeline.inputs.positions import position_host
 from pipeline.models import Segment
+from pipeline.storage.totals import totals
 from scheduling import sql
 from scheduling.management.terminal import actor
 from scheduling.models.processes import LEASE
@@ -51,6 +52,7 @@ def restore(path: Path, *, warn: Callable[[str], None]) -> Manifest:
         from pipeline.storage.salvage import give_up  # Loads Polars.
 
         warn(f"The backup was made with --skip-damaged.\n{give_up(lost, by=actor())}")
+        manifest.records = totals().records
     close_journal()
     if manifest.time_zone != settings.TIME_ZONE:
         warn(

@@ -111,7 +111,7 @@ def test_a_damaged_segment_fails_the_backup_or_on_request_is_named_and_left_out(
     assert f"{damaged.name}. Records: 50, from " in restored.stderr
     assert "Records saved from the table: 50. Records lost: 0." in restored.stderr
     sound = Segment.objects.exclude(pk=damaged.pk).get().records
-    assert f"Records: {sound}. Segments: 1." in restored.stdout
+    assert f"Records: {sound + 50}. Segments: 1." in restored.stdout
     assert rows(site, "SELECT records FROM pipeline_sourcetotal") == [(sound + 50,)]
     assert site.run("search", "--count").stdout == f"{sound + 50}\n"
 

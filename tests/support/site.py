@@ -21,10 +21,10 @@ class Site:
         self.folder = folder
         self.program = [sys.executable, str(ROOT / "manage.py")]
         self.processes = []
-        inherited = {
+        inherited = {  # Without saved bytecode, every process would compile logops anew.
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("LOGOPS_", "DJANGO_"))
+            if not name.startswith(("LOGOPS_", "DJANGO_", "PYTHONDONTWRITEBYTECODE"))
         }
         self.env = inherited | {
             "LOGOPS_DATA_DIR": str(folder / "data"),
