@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
+from threading import get_ident
 from typing import Any
 from unittest import mock
 
@@ -87,10 +88,16 @@ def cost_of(step: Callable[[], Any]) -> tuple[float, int]:
 
     from scheduling import sql
 
-    counting = mock.patch.object(sql, "execute", wraps=sql.execute)
-    with CaptureQueriesContext(connection) as through_orm, counting as by_hand:
+    callers = []  # Another thread saves the request counts meanwhile.
+
+    def note_caller(*_: object) -> object:
+        callers.append(get_ident())
+        return mock.DEFAULT
+
+    counting = mock.patch.object(sql, "execute", wraps=sql.execute, side_effect=note_caller)
+    with CaptureQueriesContext(connection) as through_orm, counting:
         step()
-    queries, times = len(through_orm) + by_hand.call_count, []
+    queries, times = len(through_orm) + callers.count(get_ident()), []
     for _ in range(RUNS):
         start = time.perf_counter()
         step()
