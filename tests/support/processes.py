@@ -24,8 +24,11 @@ def wait_until_gone(processes):
 
 def kill_with_descendants(process):
     """A role runs in a process group of its own, below its supervisor."""
-    process.send_signal(signal.SIGSTOP)  # Or it could start another meanwhile.
-    family = [psutil.Process(process.pid), *descendants(process)]
+    # Stopped first, or it could start another meanwhile. A fork that is under way still ends.
+    parent = psutil.Process(process.pid)
+    parent.send_signal(signal.SIGSTOP)
+    wait_until(lambda: parent.status() == psutil.STATUS_STOPPED)
+    family = [parent, *descendants(process)]
     for member in family:
         with suppress(psutil.NoSuchProcess):
             member.kill()
